@@ -1,0 +1,21 @@
+"""The errors that a user can mend. Each says what is wrong, where, and what to do."""
+
+
+class Error(Exception):
+    """Base of every error that a user can mend."""
+
+
+class ProgramError(Error):
+    """A program misused the API."""
+
+
+class NotConverged(Error):
+    """A run reached its limit of supersteps before it halted."""
+
+
+class SnapshotError(Error):
+    """A checkpoint folder cannot serve this run."""
+
+
+class ClusterError(Error):
+    """The cluster has no workers, or keeps losing them."""
