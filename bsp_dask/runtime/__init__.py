@@ -1,0 +1,30 @@
+"""The barrier and what surrounds it. Nothing here knows of graphs."""
+
+from bsp_dask.runtime.barrier import barrier, cut, gather, persist
+from bsp_dask.runtime.cluster import active_client, count_cores, log
+from bsp_dask.runtime.parts import Each, Parts, concatenate, each, exchange
+from bsp_dask.runtime.recovery import LOSSES, Durable, Lost, Recovery, recovering
+from bsp_dask.runtime.sizes import Sized
+from bsp_dask.runtime.store import require_shared
+
+__all__ = [
+    "LOSSES",
+    "Durable",
+    "Each",
+    "Lost",
+    "Parts",
+    "Recovery",
+    "Sized",
+    "active_client",
+    "barrier",
+    "concatenate",
+    "count_cores",
+    "cut",
+    "each",
+    "exchange",
+    "gather",
+    "log",
+    "persist",
+    "recovering",
+    "require_shared",
+]

@@ -1,0 +1,171 @@
+"""The barrier: one `dask.persist`, and a wait for the totals."""
+
+import asyncio
+import concurrent.futures
+import time
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeVar
+
+import dask
+import dask.threaded
+from dask.task_spec import DataNode, Task
+from distributed import Client, Future, Variable, get_client
+
+from bsp_dask.errors import ClusterError
+from bsp_dask.runtime.cluster import active_client, count_workers, log, patience, roster
+from bsp_dask.runtime.parts import Parts, each, fresh_keys, merge
+from bsp_dask.runtime.recovery import Lost
+
+T = TypeVar("T")
+
+# How long a cluster that lost a worker may sit idle before its tasks count as stranded.
+STRANDED_SECONDS = 3.0
+
+
+def barrier(*keep: Parts[Any], totals: Parts[T]) -> tuple[list[Parts[Any]], list[T]]:
+    """Persist `keep`, and bring the small values of `totals` to the driver.
+
+    It returns once the totals are in. What they do not depend on may still be on its way.
+    """
+    workers = min(count_workers(), len(totals))
+    graph = merge([*keep, totals])
+    packs = fresh_keys("totals", workers)
+    for home, key in enumerate(packs):
+        graph[key] = Task(key, _pack, *map(totals.node, range(home, len(totals), workers)))
+
+    client = active_client()
+    held = _persist(graph, [*dict.fromkeys(key for p in keep for key in _keys(p)), *packs], client)
+    packed = [held.pop(key) for key in packs]
+    if client:
+        packed = _await(client, packed)
+    else:
+        held = {key: DataNode(key, value) for key, value in held.items()}
+    kept = [replace(p, graph={key: held[key] for key in _keys(p)}, client=client) for p in keep]
+    return kept, [packed[p % workers][p // workers] for p in range(len(totals))]
+
+
+def gather(parts: Parts[T]) -> list[T]:
+    """Compute small values and bring them to the driver."""
+    return barrier(totals=parts)[1]
+
+
+def persist(parts: Parts[T]) -> Parts[T]:
+    """Compute values and keep them where they are."""
+    return barrier(parts, totals=each("ready", _nothing, parts))[0][0]
+
+
+def cut(parts: Parts[T]) -> Parts[T]:
+    """The same persisted values, without the record of how they were computed.
+
+    The scheduler keeps every task that led to a value. So each worker scatters its own values to
+    itself, which moves no data. If such a value is lost, the next barrier raises one of `LOSSES`.
+    """
+    client = active_client()
+    if not client:
+        return parts
+    old = _keys(parts)
+    names = [f"bsp-cut-{uuid.uuid4().hex}" for _ in old]
+    new = [fresh_keys("kept", key[1] + 1)[-1] for key in old]
+    graph = dict(parts.graph)
+    tasks = [("bsp-cut", *key[1:]) for key in new]
+    for task, key, fresh, name in zip(tasks, old, new, names):
+        graph[task] = Task(task, _hand_over, parts.graph[key], fresh, name)
+    variables = [Variable(name, client) for name in names]
+    try:
+        _await(client, list(_persist(graph, tasks, client).values()))
+        futures = [variable.get(timeout=30) for variable in variables]
+    finally:
+        for variable in variables:
+            variable.delete()
+    renamed = dict(zip(old, new))
+    keys = [[renamed[key] for key in keys] for keys in parts.keys]
+    return replace(parts, graph=dict(zip(new, futures)), keys=keys)
+
+
+def _hand_over(value: Any, key: Any, name: str) -> None:
+    client = get_client()
+    Variable(name, client).set(client.scatter({key: value})[key])
+
+
+@dataclass
+class _Tasks:
+    """The least that Dask needs of a collection. Persisting it gives values or futures by key."""
+
+    graph: Mapping[Any, Any]
+    keys: list[Any]
+
+    __dask_optimize__ = None
+    __dask_scheduler__ = staticmethod(dask.threaded.get)
+
+    def __dask_graph__(self) -> Mapping[Any, Any]:
+        return self.graph
+
+    def __dask_keys__(self) -> list[Any]:
+        return self.keys
+
+    def __dask_postcompute__(self) -> tuple[Callable[..., Any], tuple[()]]:
+        return list, ()
+
+    def __dask_postpersist__(self) -> tuple[Callable[..., Any], tuple[()]]:
+        return dict, ()
+
+
+def _persist(graph: Mapping[Any, Any], keys: list[Any], client: Client | None) -> dict[Any, Any]:
+    persist = partial(dask.persist, _Tasks(graph, keys), traverse=False, optimize_graph=False)
+    if not client:
+        serial = dask.config.get("scheduler", None) in ("sync", "synchronous", "single-threaded")
+        return persist(scheduler="sync" if serial else "threads")[0]
+    # Unpinned, workers steal tasks and copy the topology. Pinned strictly, a lost worker hangs all.
+    homes = partial(_home, list(roster(client)))
+    with dask.annotate(workers=homes, allow_other_workers=True):
+        return persist(scheduler=client)[0]
+
+
+def _home(workers: list[str], key: Any) -> list[str]:
+    ours = isinstance(key, tuple) and len(key) == 3 and key[0].startswith("bsp-")
+    return [workers[key[1] % len(workers)]] if ours else []
+
+
+def _await(client: Client, futures: Sequence[Future]) -> list[Any]:
+    """`client.gather`, which on its own can wait for ever once workers are lost."""
+
+    async def collect() -> list[Any]:
+        return await client.gather(futures, asynchronous=True)
+
+    workers = set(roster(client, max_age=float("inf")))
+    pending = asyncio.run_coroutine_threadsafe(collect(), client.loop.asyncio_loop)
+    busy_at = warned_at = time.monotonic()
+    try:
+        while not concurrent.futures.wait([pending], timeout=1).done:
+            shrunk = not workers <= set(roster(client, max_age=0))
+            now = time.monotonic()
+            if any(client.processing().values()):
+                busy_at = warned_at = now
+            elif shrunk and now - busy_at > STRANDED_SECONDS:
+                raise Lost("tasks were left waiting for a worker that is gone")
+            elif now - busy_at > patience():
+                raise ClusterError(
+                    f"The workers have run nothing for {patience():g} s. They may be paused for "
+                    "lack of memory: give them more, or use more partitions."
+                )
+            elif now - warned_at > 30:
+                log.warning("The workers have run nothing for %.0f s.", now - busy_at)
+                warned_at = now
+        return pending.result()
+    finally:
+        pending.cancel()
+
+
+def _keys(parts: Parts[Any]) -> list[Any]:
+    return list(dict.fromkeys(key for keys in parts.keys for key in keys))
+
+
+def _pack(*values: T) -> tuple[T, ...]:
+    return values
+
+
+def _nothing(value: Any) -> None:
+    return None

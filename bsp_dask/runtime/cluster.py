@@ -1,0 +1,84 @@
+"""Where tasks run: the active client, its workers, and which worker a partition lives on."""
+
+import logging
+import time
+from weakref import WeakKeyDictionary
+
+import dask
+from dask.system import CPU_COUNT
+from dask.utils import parse_timedelta
+from distributed import Client, get_client
+
+from bsp_dask.errors import ClusterError
+
+log = logging.getLogger("bsp_dask")
+
+_rosters: WeakKeyDictionary[Client, tuple[float, dict[str, int]]] = WeakKeyDictionary()
+
+
+def active_client() -> Client | None:
+    """The client that Dask would use now, or None for threads."""
+    chosen = dask.config.get("scheduler", None)
+    if isinstance(chosen, Client):
+        return chosen
+    if chosen not in (None, "dask.distributed", "distributed"):
+        return None
+    try:
+        return get_client()
+    except ValueError:
+        return None
+
+
+def patience() -> float:
+    """Seconds to wait for a cluster that can run nothing."""
+    return parse_timedelta(dask.config.get("bsp.worker-timeout", "5m"))
+
+
+def roster(client: Client, max_age: float = 1.0) -> dict[str, int]:
+    """Threads by worker address, in a stable order. Waits while there is no worker."""
+    asked, workers = _rosters.get(client, (0.0, {}))
+    if not workers or time.monotonic() - asked >= max_age:
+        workers = _ask(client) or _await_workers(client)
+        _rosters[client] = time.monotonic(), workers
+    return workers
+
+
+def _ask(client: Client) -> dict[str, int]:
+    try:
+        return dict(sorted(client.nthreads().items()))
+    except (OSError, RuntimeError) as error:
+        raise ClusterError(
+            f"Lost the connection to the scheduler ({error}). Start it again and rerun the job."
+        ) from error
+
+
+def _await_workers(client: Client) -> dict[str, int]:
+    limit = patience()
+    deadline = time.monotonic() + limit
+    reminder = 0.0
+    while not (workers := _ask(client)):
+        now = time.monotonic()
+        if now >= deadline:
+            raise ClusterError(
+                f"The cluster has had no worker for {limit:g} s. Start one with `dask worker`, or "
+                "wait longer by setting DASK_BSP__WORKER_TIMEOUT (for example to 30m)."
+            )
+        if now >= reminder:
+            log.warning("The cluster has no worker; waiting up to %.0f s.", deadline - now)
+            reminder = now + 30
+        time.sleep(0.1)
+    return workers
+
+
+def count_workers() -> int:
+    """The number of processes that run tasks."""
+    client = active_client()
+    return len(roster(client)) if client else 1
+
+
+def count_cores() -> int:
+    """The number of tasks that can run at once."""
+    client = active_client()
+    if client:
+        return sum(roster(client).values())
+    return dask.config.get("num_workers", None) or CPU_COUNT

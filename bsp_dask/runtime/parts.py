@@ -1,0 +1,191 @@
+"""Partitioned values, and the two ways to derive them: a task each, or an exchange."""
+
+from __future__ import annotations
+
+import math
+import uuid
+from collections import UserDict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Generic, TypeVar
+
+import dask.dataframe as dd
+import pandas as pd
+from dask.task_spec import DataNode, Task, TaskRef
+from distributed import Client, Future
+
+from bsp_dask.runtime.cluster import active_client, count_workers
+from bsp_dask.runtime.sizes import Sized
+
+T = TypeVar("T", covariant=True)
+U = TypeVar("U")
+
+# A scheduler spends about a millisecond on a task, so an exchange makes no more than this many.
+MAX_BUNDLES = 1024
+
+
+@dataclass(frozen=True, eq=False)
+class Parts(Generic[T]):
+    """One value for each partition, lazy or persisted.
+
+    A partition's value is `reader(partition, *values of its keys)`, evaluated inside the task that
+    uses it. `graph` maps the keys, and all that they need, to tasks, futures or data.
+    """
+
+    graph: Mapping[Any, Any]
+    keys: Sequence[Sequence[Any]]
+    reader: Callable[..., T]
+    client: Client | None = None
+
+    @staticmethod
+    def of_frame(frame: dd.DataFrame) -> Parts[pd.DataFrame]:
+        """The partitions of a Dask DataFrame."""
+        frame = frame.optimize()
+        return Parts(dict(frame.__dask_graph__()), [[key] for key in frame.__dask_keys__()], _only)
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def view(self, pick: Callable[[T], U]) -> Parts[U]:
+        """A cheap part of each value, such as an attribute. It costs no task."""
+        return replace(self, reader=_Then(self.reader, pick))  # type: ignore[return-value,arg-type]
+
+    def node(self, partition: int) -> Any:
+        """What stands for a partition's value among the arguments of a task."""
+        refs = [TaskRef(key) for key in self.keys[partition]]
+        return refs[0] if self.reader is _only else Task(None, self.reader, partition, *refs)
+
+    @property
+    def alive(self) -> bool:
+        """Whether the persisted values are still where new tasks will look for them."""
+        futures = (node for node in self.graph.values() if isinstance(node, Future))
+        return self.client is active_client() and all(
+            future.status in ("finished", "pending") for future in futures
+        )
+
+    def to_frame(self, meta: pd.DataFrame, divisions: Sequence[Any] | None) -> dd.DataFrame:
+        """The Dask DataFrame whose partitions are these pandas frames."""
+        frames = each("frame", _same, self)
+        keys = [key for (key,) in frames.keys]
+        return dd.from_graph(
+            _Named(frames.graph, keys[0]),
+            meta,
+            tuple(divisions or [None] * (len(self) + 1)),
+            keys,
+            "bsp",
+        )
+
+
+@dataclass(frozen=True)
+class Each:
+    """An argument of `each` that differs by partition and is known on the driver."""
+
+    values: Sequence[Any]
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def node(self, partition: int) -> Any:
+        return DataNode(None, self.values[partition])
+
+
+def each(name: str, function: Callable[..., U], *arguments: Any) -> Parts[U]:
+    """One task a partition. `Parts` and `Each` give it their value; other arguments are shared."""
+    count = len(next(a for a in arguments if isinstance(a, Parts | Each)))
+    graph = merge(a for a in arguments if isinstance(a, Parts))
+    keys = fresh_keys(name, count)
+    for partition, key in enumerate(keys):
+        nodes = (a.node(partition) if isinstance(a, Parts | Each) else a for a in arguments)
+        graph[key] = Task(key, function, *nodes)
+    return Parts(graph, [[key] for key in keys], _only)
+
+
+def concatenate(*several: Parts[U]) -> Parts[U]:
+    """The partitions of several results of `each`, one after the other."""
+    return Parts(merge(several), [keys for parts in several for keys in parts.keys], _only)
+
+
+def exchange(
+    name: str, outboxes: Parts[Mapping[int, U]], count: int, *, bulk: bool = False
+) -> Parts[dict[int, U]]:
+    """All to all: turn items by destination into items by source, in the order of the sources.
+
+    Items travel in one bundle for each pair of workers. `bulk` is for whole tables: it makes the
+    bundles as small as their number allows, so that no task needs a worker's whole share at once.
+    """
+    workers = count_workers()
+    senders, receivers = min(len(outboxes), workers), min(count, workers)
+    if bulk and active_client():
+        side = max(1, math.isqrt(MAX_BUNDLES) // workers) * workers
+        senders, receivers = min(len(outboxes), side), min(count, side)
+    receivers = min(receivers, max(math.isqrt(MAX_BUNDLES), MAX_BUNDLES // senders))
+
+    graph = merge([outboxes])
+    routes = [fresh_keys(name, senders) for _ in range(receivers)]
+    for receiver, keys in enumerate(routes):
+        for sender, key in enumerate(keys):
+            sources = range(sender, len(outboxes), senders)
+            destinations = range(receiver, count, receivers)
+            graph[key] = Task(key, _bundle, sources, destinations, *map(outboxes.node, sources))
+    return Parts(graph, [routes[partition % receivers] for partition in range(count)], _unbundle)
+
+
+def fresh_keys(name: str, count: int) -> list[tuple[str, int, int]]:
+    """Keys `(name, home, serial)`. The task runs on worker `home` modulo the number of workers.
+
+    The serial stays out of the name, since the scheduler keeps a task group for every name.
+    """
+    serial = uuid.uuid4().int >> 66
+    return [(f"bsp-{name}", home, serial) for home in range(count)]
+
+
+def merge(several: Iterable[Parts[Any]]) -> dict[Any, Any]:
+    """One task graph that holds several."""
+    return {key: node for parts in several for key, node in parts.graph.items()}
+
+
+@dataclass(frozen=True)
+class _Bundle(Sized):
+    items: dict[int, dict[int, Any]]  # by destination, then by source
+
+
+def _bundle(sources: range, destinations: range, *outboxes: Mapping[int, Any]) -> _Bundle:
+    items: dict[int, dict[int, Any]] = {}
+    for source, outbox in zip(sources, outboxes):
+        for destination, item in outbox.items():
+            if destination in destinations:
+                items.setdefault(destination, {})[source] = item
+    return _Bundle(items)
+
+
+def _unbundle(partition: int, *bundles: _Bundle) -> dict[int, Any]:
+    items = {source: item for b in bundles for source, item in b.items.get(partition, {}).items()}
+    return {source: items[source] for source in sorted(items)}
+
+
+def _only(partition: int, value: U) -> U:
+    return value
+
+
+def _same(value: U) -> U:
+    return value
+
+
+@dataclass(frozen=True)
+class _Then:
+    reader: Callable[..., Any]
+    pick: Callable[[Any], Any]
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.pick(self.reader(*arguments))
+
+
+class _Named(UserDict[Any, Any]):
+    """A task graph known by a key, so that Dask does not hash the data in it."""
+
+    def __init__(self, graph: Mapping[Any, Any], name: Any) -> None:
+        super().__init__(graph)
+        self.name = name
+
+    def __dask_tokenize__(self) -> Any:
+        return self.name

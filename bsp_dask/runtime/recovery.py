@@ -1,0 +1,82 @@
+"""Starting again after the cluster lost what we had persisted."""
+
+import time
+from collections.abc import Callable
+from concurrent.futures import CancelledError
+from typing import Generic, Protocol, TypeVar
+
+from distributed import KilledWorker
+
+from bsp_dask.errors import ClusterError
+from bsp_dask.runtime.cluster import active_client, log, roster
+
+MAX_TRIES = 8
+
+
+class Lost(Exception):
+    """Persisted values cannot be trusted or reached any more."""
+
+
+LOSSES = (Lost, CancelledError, KilledWorker)
+
+
+class Recovery:
+    """Counts losses in a row, and gives up on a cluster that lets nothing finish."""
+
+    def __init__(self) -> None:
+        self.tries = 0
+
+    def note_progress(self) -> None:
+        self.tries = 0
+
+    def note_loss(self, loss: BaseException) -> None:
+        """Return when it is worth trying again."""
+        client = active_client()
+        if not client:
+            raise loss
+        self.tries += 1
+        if self.tries >= MAX_TRIES:
+            raise ClusterError(
+                f"The cluster lost this job's data {self.tries} times without progress. If the "
+                "workers run out of memory, give them more or use more partitions; if they are "
+                "taken away, use a checkpoint folder."
+            ) from loss
+        log.warning("The cluster lost part of this job's data; recovering.")
+        # The scheduler's reports of what else is gone arrive a little after the first.
+        time.sleep(0.1 * self.tries)
+        roster(client, max_age=0)
+
+
+T = TypeVar("T")
+
+
+def recovering(function: Callable[[], T]) -> T:
+    """Call `function`, and again after each loss. It must build its tasks anew."""
+    recovery = Recovery()
+    while True:
+        try:
+            return function()
+        except LOSSES as loss:
+            recovery.note_loss(loss)
+
+
+class Perishable(Protocol):
+    @property
+    def alive(self) -> bool: ...
+
+
+P = TypeVar("P", bound=Perishable)
+
+
+class Durable(Generic[P]):
+    """A persisted value and its recipe. It is rebuilt after a loss, or for another client."""
+
+    def __init__(self, build: Callable[[], P], value: P | None = None) -> None:
+        self._build = build
+        self._value = value
+
+    def get(self) -> P:
+        if self._value is None or not self._value.alive:
+            self._value = None
+            self._value = recovering(self._build)
+        return self._value

@@ -1,0 +1,70 @@
+"""Sending a user's code to workers that may not have its module."""
+
+import sys
+import sysconfig
+import threading
+from functools import lru_cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any, Generic, TypeVar
+
+import cloudpickle
+
+from bsp_dask.errors import ProgramError
+from bsp_dask.runtime.cluster import active_client
+
+T = TypeVar("T")
+
+_registry_lock = threading.Lock()
+
+
+class Shipped(Generic[T]):
+    """A value that a task unpacks itself, so that a failed import is an error and kills no worker.
+
+    The modules of `authors`, classes or functions, travel with it unless they are installed.
+    """
+
+    def __init__(self, value: T, *authors: Any) -> None:
+        self._value: T | None = None if active_client() else value
+        self._bytes = _dump(value, authors) if self._value is None else b""
+
+    def open(self) -> T:
+        return _load(self._bytes) if self._value is None else self._value
+
+
+def _dump(value: Any, authors: tuple[Any, ...]) -> bytes:
+    modules = {sys.modules.get(getattr(author, "__module__", "")) for author in authors}
+    with _registry_lock:
+        registered = cloudpickle.list_registry_pickle_by_value()
+        ours = [m for m in modules if m and _is_loose(m) and m.__name__ not in registered]
+        for module in ours:
+            cloudpickle.register_pickle_by_value(module)
+        try:
+            return cloudpickle.dumps(value)
+        except Exception as error:
+            raise ProgramError(
+                f"{type(value).__name__} cannot be sent to the workers: {error}. Keep files, "
+                "locks and connections out of its parameters and of the globals that it uses."
+            ) from error
+        finally:
+            for module in ours:
+                cloudpickle.unregister_pickle_by_value(module)
+
+
+def _is_loose(module: ModuleType) -> bool:
+    file = getattr(module, "__file__", None)
+    if not file or module.__name__.partition(".")[0] == "bsp_dask":
+        return False
+    roots = (sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+    return not any(Path(file).is_relative_to(root) for root in roots)
+
+
+@lru_cache(maxsize=4)
+def _load(data: bytes) -> Any:
+    try:
+        return cloudpickle.loads(data)
+    except ImportError as error:
+        raise ProgramError(
+            f"A worker cannot import {error.name!r}, which your code uses. Install it on the "
+            "workers, or send its file with client.upload_file()."
+        ) from error

@@ -1,0 +1,226 @@
+"""A checkpoint folder: Parquet files, and JSON manifests that commit them.
+
+A folder holds entries named `<kind>-<number>-<token>`. Each has `<table>/part-<n>.parquet` files
+and may have a `manifest.json`, which is written last. No name is used twice, so nothing is ever
+overwritten or renamed, and a file of any other name is never deleted.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import re
+import uuid
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any, TypedDict
+
+import fsspec
+import pyarrow as pa
+import pyarrow.parquet as pq
+from fsspec.implementations.local import LocalFileSystem
+
+from bsp_dask.errors import Error, SnapshotError
+from bsp_dask.runtime.cluster import active_client
+
+FORMAT = 1
+
+_OURS = re.compile(r"[a-z]+-\d{8,}-[0-9a-f]{16}/(manifest\.json|[a-z]+/part-\d{5,}\.parquet)")
+_OWNER = "bsp-owner"
+
+
+class Damaged(SnapshotError):
+    """A file is missing, or is not what was written."""
+
+
+class File(TypedDict):
+    path: str
+    size: int
+    sha256: str
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """A committed entry: its files by table, and whatever its writer recorded."""
+
+    entry: str
+    files: dict[str, list[File]]
+    content: dict[str, Any]
+
+
+class Store:
+    """A folder at any fsspec URL. Tasks may hold one, to read and write files."""
+
+    def __init__(self, url: str | os.PathLike[str], options: Mapping[str, Any] | None = None):
+        self.url = os.fspath(url)
+        self.fs, self.root = open_folder(self.url, options)
+        self._token = uuid.uuid4().hex
+
+    def new_entry(self, kind: str, number: int) -> str:
+        return f"{kind}-{number:08d}-{uuid.uuid4().hex[:16]}"
+
+    def write(self, entry: str, name: str, part: int, table: pa.Table) -> File:
+        sink = pa.BufferOutputStream()
+        text = [field.name for field in table.schema if pa.types.is_large_string(field.type)]
+        pq.write_table(table, sink, use_dictionary=text)
+        data = sink.getvalue().to_pybytes()
+        path = f"{entry}/{name}/part-{part:05d}.parquet"
+        self._put(path, data)
+        return File(path=path, size=len(data), sha256=hashlib.sha256(data).hexdigest())
+
+    def read(self, file: File) -> pa.Table:
+        return pq.ParquetFile(pa.BufferReader(self._verified(file))).read()
+
+    def verify(self, file: File) -> None:
+        """Raise `Damaged` unless the file is whole."""
+        self._verified(file)
+
+    def claim(self) -> None:
+        """Become the one writer. An earlier one, dead or alive, can commit and delete no more."""
+        self._put(_OWNER, self._token.encode())
+
+    def commit(self, manifest: Manifest) -> None:
+        self._check_claim()
+        body = {"format": FORMAT, "files": manifest.files, **manifest.content}
+        text = json.dumps({**body, "sha256": _digest(body)}, allow_nan=False)
+        self._put(f"{manifest.entry}/manifest.json", text.encode())
+
+    def entries(self, kind: str) -> list[str]:
+        """The entries of a kind, committed or not, by rising number."""
+        names = {path.partition("/")[0] for path in self._list()}
+        return sorted(name for name in names if name.startswith(f"{kind}-"))
+
+    def manifest(self, entry: str) -> Manifest:
+        path = f"{entry}/manifest.json"
+        try:
+            body = json.loads(self._get(path))
+            version = body["format"]
+            if version > FORMAT:
+                raise SnapshotError(
+                    f"{self.url} is in snapshot format {version}, and this release reads formats "
+                    f"up to {FORMAT}. Upgrade bsp-dask, or use another folder."
+                )
+            whole = body.pop("sha256") == _digest(body)
+        except (ValueError, KeyError, TypeError):
+            whole = False
+        if not whole:
+            raise Damaged(f"{path} in {self.url} is cut short or changed")
+        del body["format"]
+        return Manifest(entry, body.pop("files"), body)
+
+    def retain(self, manifests: Iterable[Manifest]) -> None:
+        """Delete our files that none of these manifests needs."""
+        needed = set()
+        for manifest in manifests:
+            needed.add(f"{manifest.entry}/manifest.json")
+            needed.update(file["path"] for files in manifest.files.values() for file in files)
+        # Listing before the check means that no file of a later claimant is on the list.
+        stale = [path for path in self._list() if path not in needed]
+        self._check_claim()
+        for path in sorted(stale, key=lambda path: not path.endswith(".json")):
+            with suppress(FileNotFoundError):
+                self.fs.rm_file(f"{self.root}/{path}")
+        if isinstance(self.fs, LocalFileSystem):
+            folders = {path.rsplit("/", depth)[0] for path in stale for depth in (1, 2)}
+            for folder in sorted(folders, reverse=True):
+                with suppress(OSError):
+                    self.fs.rmdir(f"{self.root}/{folder}")
+
+    def _check_claim(self) -> None:
+        with suppress(Damaged):
+            if self._get(_OWNER) == self._token.encode():
+                return
+        raise SnapshotError(
+            f"Another run has taken over {self.url}, so this one stops. Let that run finish, "
+            "and give each job a checkpoint folder of its own."
+        )
+
+    def _list(self) -> list[str]:
+        self.fs.invalidate_cache()
+        with _reporting(f"list {self.url}"):
+            paths = (path.removeprefix(f"{self.root}/") for path in self.fs.find(self.root, 3))
+            return [path for path in paths if _OURS.fullmatch(path)]
+
+    def _verified(self, file: File) -> bytes:
+        if not _OURS.fullmatch(file["path"]):
+            raise Damaged(f"a manifest in {self.url} names {file['path']!r}, which is not ours")
+        data = self._get(file["path"])
+        if len(data) != file["size"] or hashlib.sha256(data).hexdigest() != file["sha256"]:
+            raise Damaged(f"{file['path']} in {self.url} is cut short or changed")
+        return data
+
+    def _get(self, path: str) -> bytes:
+        with _reporting(f"read {path} in {self.url}"):
+            try:
+                return self.fs.cat_file(f"{self.root}/{path}")
+            except FileNotFoundError:
+                raise Damaged(f"{path} in {self.url} is missing") from None
+
+    def _put(self, path: str, data: bytes) -> None:
+        with _reporting(f"write {path} in {self.url}"):
+            _put(self.fs, f"{self.root}/{path}", data)
+
+
+def open_folder(url: str, options: Mapping[str, Any] | None) -> tuple[Any, str]:
+    """The filesystem of a URL, and the absolute path in it."""
+    try:
+        fs, root = fsspec.url_to_fs(url, **(options or {}))
+    except (ImportError, ValueError) as error:
+        raise Error(f"Cannot open {url}: {error}") from error
+    return fs, root.rstrip("/")
+
+
+def require_shared(url: str | os.PathLike[str], options: Mapping[str, Any] | None = None) -> None:
+    """Refuse a folder in which the workers do not see what the driver writes."""
+    client = active_client()
+    if not client:
+        return
+    fs, root = open_folder(os.fspath(url), options)
+    probe = f"{root}/.bsp-probe-{uuid.uuid4().hex}"
+    with _reporting(f"write in {url}"):
+        _put(fs, probe, b"probe")
+    try:
+        seen = client.run(_sees, fs, probe, on_error="ignore")
+    finally:
+        fs.rm_file(probe)
+    if blind := [worker for worker, sees in seen.items() if not sees]:
+        raise Error(
+            f"The driver and the workers do not share {url}: worker {blind[0]} cannot see a file "
+            "written there. Use a shared mount or an object store such as s3://."
+        )
+
+
+def _sees(fs: Any, path: str) -> bool:
+    try:
+        return bool(fs.cat_file(path))
+    except OSError:
+        return False
+
+
+def _put(fs: Any, path: str, data: bytes) -> None:
+    if not isinstance(fs, LocalFileSystem):
+        fs.pipe_file(path, data)
+        return
+    fs.makedirs(path.rpartition("/")[0], exist_ok=True)
+    with open(path, "wb") as file:
+        file.write(data)
+        file.flush()
+        # Older snapshots are deleted next, so this one has to outlast a power cut.
+        os.fsync(file.fileno())
+
+
+@contextmanager
+def _reporting(action: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise SnapshotError(
+            f"Cannot {action}: {error.strerror or error}. Check the free space and the "
+            "permissions there, then run again; what was saved before is intact."
+        ) from error
+
+
+def _digest(body: Mapping[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(body, sort_keys=True).encode()).hexdigest()
