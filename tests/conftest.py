@@ -4,6 +4,8 @@ import pytest
 from distributed import Client, LocalCluster
 from hypothesis import HealthCheck, settings
 
+from tests.s3 import s3  # noqa: F401
+
 settings.register_profile(
     "quick",
     derandomize=True,
