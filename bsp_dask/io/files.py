@@ -1,0 +1,147 @@
+"""From a path, folder, glob or URL to its files, and from files to pieces of work."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from os import PathLike, fspath
+from typing import IO, Any, TypeVar
+from urllib.parse import unquote
+
+import fsspec
+from fsspec.implementations.local import LocalFileSystem
+
+from bsp_dask.errors import Error
+
+Location = str | PathLike[str]
+StorageOptions = Mapping[str, Any] | None
+T = TypeVar("T")
+
+# Tables whose folder also holds files of deleted rows, which only their log tells apart.
+_TABLE_LOGS = {"_delta_log": "Delta", ".hoodie": "Hudi"}
+
+
+@dataclass(frozen=True)
+class File:
+    fs: fsspec.AbstractFileSystem
+    path: str
+    size: int | None = None  # a web server may not say
+    partition: Mapping[str, str | None] = field(default_factory=dict)  # from folders `key=value`
+
+    def __str__(self) -> str:
+        return shown(self.fs, self.path)
+
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        with reporting(f"read {self}"), self.fs.open(self.path, "rb") as stream:
+            yield stream
+
+    def beside(self, suffix: str) -> "File | None":
+        """The file of the same name with another suffix, if there is one."""
+        path = self.path.rpartition(".")[0] + suffix
+        return File(self.fs, path, self.fs.size(path)) if self.fs.isfile(path) else None
+
+
+def shown(fs: fsspec.AbstractFileSystem, path: str) -> str:
+    """A path for a message, without the password or signature that a URL may hold."""
+    if isinstance(fs, LocalFileSystem):
+        return path
+    return re.sub(r"(?<=://)[^/]*@|\?.*=.*", "", fs.unstrip_protocol(path))
+
+
+@contextmanager
+def reporting(action: str) -> Iterator[None]:
+    """Turn a failure of the storage into an Error. Stores and codecs share no exception type."""
+    try:
+        yield
+    except (Error, MemoryError):
+        raise
+    except Exception as error:
+        cause = re.sub(r"(?<=://)[^/\s]*@|\?\S*=\S*", "", str(error)) or type(error).__name__
+        raise Error(f"Cannot {action}: {cause}") from error
+
+
+def locate(
+    location: Location, storage_options: StorageOptions
+) -> tuple[fsspec.AbstractFileSystem, str]:
+    if not fspath(location):
+        raise Error("The path is empty. Name a file or a folder.")
+    with reporting(f"open {fspath(location)}".partition("?")[0]):
+        fs, path = fsspec.url_to_fs(fspath(location), **(storage_options or {}))
+    fs.invalidate_cache()
+    return fs, path
+
+
+def find(location: Location, storage_options: StorageOptions = None) -> list[File]:
+    """The data files at a location, in order of their paths."""
+    fs, path = locate(location, storage_options)
+    name = shown(fs, path)
+    with reporting(f"read {name}"):
+        # A literal name comes first, since `edges [old].csv` is also a glob.
+        if fs.isfile(path):
+            return [File(fs, path, fs.size(path))]
+        if fs.isdir(path):
+            root, found = path, fs.find(path, detail=True)
+        elif magic := re.search(r"[*?[]", path):
+            root, found = path[: magic.start()].rpartition("/")[0], fs.glob(path, detail=True)
+            for match, info in list(found.items()):
+                if info["type"] == "directory":
+                    found |= fs.find(match, detail=True)
+        elif fs.exists(path):
+            raise Error(f"{name} is a pipe or a device. Save its content as a file.")
+        else:
+            with suppress(FileNotFoundError):
+                fs.info(path)  # raises any other reason, such as a denied access
+            root, found = path, {}
+        files = [
+            File(fs, match, _size(fs, info), _partition(match[len(root) :]))
+            for match, info in sorted(found.items())
+            if _is_data(match[len(root) :], name) and _is_file(fs, info)
+        ]
+    if not files:
+        raise Error(f"There is no such file, nor a folder with data: {name}. Check the path.")
+    return files
+
+
+def _is_data(relative: str, table: str) -> bool:
+    """Whether a file is no marker, checksum or work file, as Spark and Hive leave them."""
+    parts = relative.split("/")
+    for log in _TABLE_LOGS.keys() & parts:
+        raise Error(
+            f"{table} is a {_TABLE_LOGS[log]} table, whose files may hold deleted rows. "
+            "Export it as plain Parquet, or read it as a Dask frame for Graph."
+        )
+    hidden = any(part.startswith((".", "_")) and "=" not in part for part in parts)
+    return not hidden and not relative.endswith(("$folder$", "/"))
+
+
+def _is_file(fs: fsspec.AbstractFileSystem, info: Mapping[str, Any]) -> bool:
+    if info.get("islink") and not fs.isfile(info["name"]):
+        raise Error(f"{info['name']} links to a folder or to nothing. Name the files by a glob.")
+    return info["type"] != "directory"
+
+
+def _size(fs: fsspec.AbstractFileSystem, info: Mapping[str, Any]) -> int | None:
+    return fs.size(info["name"]) if info.get("islink") else info["size"]
+
+
+def _partition(relative: str) -> dict[str, str | None]:
+    pairs = (folder.split("=", 1) for folder in relative.split("/")[:-1] if "=" in folder)
+    return {
+        unquote(key): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
+        for key, value in pairs
+    }
+
+
+def batches(items: Iterable[tuple[T, int]], target: float) -> Iterator[list[T]]:
+    """Group neighbouring (item, size) pairs, so that each group comes close to the target size."""
+    batch: list[T] = []
+    total = 0
+    for item, size in items:
+        if batch and total + size / 2 > target:
+            yield batch
+            batch, total = [], 0
+        batch.append(item)
+        total += size
+    if batch:
+        yield batch

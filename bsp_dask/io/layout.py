@@ -1,0 +1,273 @@
+"""How a text file is laid out, judged by its first lines. What is in doubt is asked for."""
+
+import codecs
+import csv
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple
+
+from bsp_dask.errors import Error
+from bsp_dask.io.files import File
+from bsp_dask.io.formats import Declared, declared
+from bsp_dask.io.lines import MAX_LINE, Span
+from bsp_dask.io.selection import Columns, Request, Selection, VertexRequest, preview
+
+HEAD = 250_000  # characters that are looked at
+_ROWS = 200  # and of those, rows
+_TITLE_ROWS = 30
+SEPARATORS = {"\t": "tabs", ",": "commas", ";": "semicolons", "|": "bars", " ": "spaces"}
+_NUMBER = re.compile(r"[+-]?[.,]?\d[\d.,]*([eE][+-]?\d+)?")
+_TAGGED_EDGE = re.compile(r"\s*[#%]\w+[\s,;|]+\d+([\s,;|]|$)")  # as in `#python,17`
+_COMMENT = re.compile(r"\s*($|[#%]([\s#%]|$)|sep=.$)")
+
+
+@dataclass(frozen=True)
+class TextOptions:
+    """What the user has said about the text. None leaves a thing to the file."""
+
+    header: bool | None = None
+    separator: str | None = None  # a space stands for any run of spaces and tabs
+    decimal: str | None = None
+    encoding: str | None = None
+
+    @classmethod
+    def checked(
+        cls, header: bool | None, separator: str | None, decimal: str | None, encoding: str | None
+    ) -> "TextOptions":
+        if separator is not None:
+            separator = {"tab": "\t", r"\t": "\t", "space": " "}.get(separator, separator)
+            if not re.fullmatch(r'(?!")[\x01-\x09\x0e-\x7e]', separator):
+                raise Error(
+                    "separator= (--separator) must be one ASCII character other than a quote, "
+                    f"or 'tab' or 'space', not {separator!r}."
+                )
+        if decimal not in (None, ".", ","):
+            raise Error(f"decimal= (--decimal) must be '.' or ',', not {decimal!r}.")
+        try:
+            if encoding and codecs.lookup(encoding).name in ("utf-8", "utf-8-sig"):
+                encoding = None
+        except LookupError:
+            raise Error(
+                f"encoding= (--encoding) {encoding!r} is unknown. Try cp1252 or utf-16."
+            ) from None
+        return cls(header, separator, decimal, encoding)
+
+
+@dataclass(frozen=True)
+class Layout:
+    file: File
+    separator: str
+    names: Sequence[str]
+    header: bool
+    skip: int  # lines above the first edge
+    declared: Declared
+    selection: Selection
+
+    def __str__(self) -> str:
+        if self.declared.names:
+            return self.declared.format
+        separator = SEPARATORS.get(self.separator, repr(self.separator))
+        header = "with a header" if self.header else "without a header"
+        return f"{self.declared.format} text separated by {separator}, {header}".lstrip()
+
+
+class Row(NamedTuple):
+    start: int  # its first line, from 0
+    stop: int
+    cells: list[str]
+
+
+def rows(
+    lines: Sequence[str], separator: str, start: int = 0, quotes: bool = True
+) -> Iterator[Row]:
+    """The rows that hold anything. This slow reader serves a file's head, and error messages."""
+    csv.field_size_limit(max(csv.field_size_limit(), 8 * MAX_LINE))
+    rest = islice(lines, start, None)
+    reader = csv.reader(
+        (line.replace("\t", " ").strip(" ") for line in rest) if separator == " " else rest,
+        delimiter=separator,
+        skipinitialspace=True,
+        quoting=csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE,
+    )
+    line = start
+    for record in reader:
+        if any(cells := [cell.strip() for cell in record]):
+            yield Row(line, start + reader.line_num, cells)
+        line = start + reader.line_num
+
+
+def examine(file: File, request: Request, options: TextOptions) -> Layout | None:
+    """The layout of a file, or None if it is blank."""
+    _, head = next(Span(file, options.encoding).blocks(HEAD), (0, ""))
+    lines = head.removeprefix("\ufeff").split("\n")
+    if not any(map(str.strip, lines)) and len(head) < HEAD:
+        return None
+    form = declared(file, lines)
+    if form.names:
+        separator, names, header, skip = " ", list(form.names), False, form.skip
+    else:
+        separator, names, header, skip = _Head(file, lines, request, options).table()
+    first = [row.cells for row in islice(rows(lines, separator, skip), 3)]
+    selection = request.select(Columns(file, names, lambda: first))
+    return Layout(file, separator, names, header, skip, form, selection)
+
+
+class _Head:
+    """The first lines of a table whose format fixes nothing."""
+
+    def __init__(
+        self, file: File, lines: Sequence[str], request: Request, options: TextOptions
+    ) -> None:
+        self.file, self.lines, self.request, self.options = file, lines, request, options
+        self.top = _count_comments(lines)
+        self.candidates = [options.separator] if options.separator else list(SEPARATORS)
+        self.rows = {
+            each: list(islice(rows(lines, each, self.top), _ROWS)) for each in self.candidates
+        }
+
+    def table(self) -> tuple[str, list[str], bool, int]:
+        """The separator, the columns' names, whether a header gave them, and lines to skip."""
+        separator, at = self._known_header() or self._any_header()
+        table = self.rows[separator]
+        header = table[at].cells if at is not None else self._commented_header(separator)
+        body = [row.cells for row in (table if at is None else table[at + 1 :])]
+        if not header and not body:
+            raise Error(f"{self.file} has no rows, or over {HEAD:,} characters of comments.")
+        filled = max(map(_filled, body), default=0)
+        if header:
+            width = max(_filled(header), min(len(header), filled))
+        else:
+            width = 2 if filled <= 2 < len(body[0]) else len(body[0])
+        names = [name or str(n) for n, name in enumerate((header or [""] * width)[:width])]
+        return separator, names, bool(header), self.top if at is None else table[at].stop
+
+    def _known_header(self) -> tuple[str, int] | None:
+        """The separator and the row with which the ends' names appear. Titles may stand above."""
+        if self.options.header is False:
+            return None
+        for at in range(_TITLE_ROWS):
+            for separator, table in self.rows.items():
+                if at < len(table) and self.request.is_header(_unmarked(table[at].cells)):
+                    self._require_titles(table[: at + 1])
+                    if not self.request.is_header(table[at].cells):
+                        table[at].cells[:] = _unmarked(table[at].cells)
+                    return separator, at
+        return None
+
+    def _require_titles(self, table: Sequence[Row]) -> None:
+        *above, header = table
+        if not above or self.options.header:
+            return
+        # In a graph of words, `from,to` is an edge like those above it.
+        width, last = _filled(header.cells), above[-1]
+        alike = [row for row in above if _filled(row.cells) == width and all(row.cells[:width])]
+        alike = [row for row in alike if not row.cells[0].startswith(("#", "%"))]
+        if alike and (last.stop == header.start or len(above) > 10):
+            raise self._doubt(
+                f"line {header.start + 1} may be the header, below titles,", table[-3:]
+            )
+
+    def _any_header(self) -> tuple[str, int | None]:
+        separator = self._separator()
+        table = self.rows[separator]
+        if not table or self.options.header is False:
+            return separator, None
+        wide = (n for n, row in enumerate(table) if sum(map(bool, row.cells)) > 1)
+        at = next(wide, 0)
+        verdict = self.options.header or _looks_like_header([row.cells for row in table[at:]])
+        if verdict is None and not self._commented_header(separator):
+            raise self._doubt(f"line {table[at].start + 1} may be a header", table[at:])
+        if verdict and self.options.header is None and self._commented_header(separator):
+            verdict = False
+        if at and not verdict:
+            raise Error(
+                f"{self.file}, line {table[0].start + 1} has one field, but an edge has two ends. "
+                "Remove it, or begin it with '# ' if it is a title."
+            )
+        return separator, at if verdict else None
+
+    def _commented_header(self, separator: str) -> list[str]:
+        """The names in a last comment such as `# src dst`, as SNAP and NumPy write it."""
+        comments = [line for line in self.lines[: self.top] if line.strip()]
+        if not comments or not self.rows[separator] or self.options.header is False:
+            return []
+        width = len(self.rows[separator][0].cells)
+        for row in rows([comments[-1].lstrip("#% \t"), comments[-1]], separator):
+            if len(row.cells) == width and self.request.is_header(row.cells):
+                return row.cells
+        return []
+
+    def _separator(self) -> str:
+        if self.options.separator:
+            return self.options.separator
+        tables = {each: [row.cells for row in table] for each, table in self.rows.items()}
+        spaced = tables.pop(" ")
+        splitting = [each for each, table in tables.items() if _mostly_split(table)]
+        if not splitting:
+            # A list of vertices has one column, whose names may hold spaces.
+            numbers = all(_NUMBER.fullmatch(cell) for row in spaced for cell in row)
+            return "\t" if isinstance(self.request, VertexRequest) and not numbers else " "
+        rivals = [each for each in splitting if _even(tables[each])] or splitting
+        if "\t" in rivals:
+            rivals = ["\t"]
+            numbers = all(_NUMBER.fullmatch(cell) for row in spaced for cell in row)
+            if numbers and _even(spaced) and spaced != tables["\t"]:
+                return " "
+        if _even(spaced) and all(" " in row[0] for row in tables[rivals[0]]):
+            rivals.append(" ")
+        if len(rivals) > 1:
+            raise Error(
+                f"{self.file} may be separated by {' or by '.join(SEPARATORS[r] for r in rivals)}. "
+                "Say which with separator= (--separator). It begins:\n"
+                + preview([[line] for line in self.lines[self.top : self.top + 3]])
+            )
+        return rivals[0]
+
+    def _doubt(self, what: str, table: Sequence[Row]) -> Error:
+        cells = [row.cells for row in table[:3]]
+        return Error(
+            f"{self.file}, {what} or data. Say which with header=True or header=False "
+            f"(--header or --no-header).\n{preview([range(len(cells[0])), *cells])}"
+        )
+
+
+def _count_comments(lines: Sequence[str]) -> int:
+    """How many lines at the top are comments. `#python` is one only above integer ids."""
+    marked = next((n for n, line in enumerate(lines) if line.strip()[:1] not in "#%"), len(lines))
+    if marked < len(lines) and re.match(r"\s*\d+([\s,;|]|$)", lines[marked]):
+        return next((n for n in range(marked) if _TAGGED_EDGE.match(lines[n])), marked)
+    return next((n for n, line in enumerate(lines) if not _COMMENT.match(line)), len(lines))
+
+
+def _looks_like_header(table: Sequence[Sequence[str]]) -> bool | None:
+    """Whether the first row is a header, by where the numbers are. None if they do not tell."""
+    first, *rest = table
+    if len(first) > 2 and list(first) == ["", *map(str, range(len(first) - 1))]:
+        return None  # pandas' header for unnamed columns
+    for_header = against = False
+    for n, cell in enumerate(first):
+        below = [bool(_NUMBER.fullmatch(row[n])) for row in rest if n < len(row) and row[n]]
+        if _NUMBER.fullmatch(cell):
+            against |= any(below) or not below
+        elif cell and below:
+            for_header |= all(below)
+    return None if for_header == against else for_header
+
+
+def _unmarked(cells: Sequence[str]) -> list[str]:
+    return [cells[0].lstrip("#%"), *cells[1:]]
+
+
+def _filled(cells: Sequence[str]) -> int:
+    """The width of a row without its empty cells at the end."""
+    return max((n + 1 for n, cell in enumerate(cells) if cell), default=0)
+
+
+def _mostly_split(table: Sequence[Sequence[str]]) -> bool:
+    return bool(table) and 2 * sum(len(row) > 1 for row in table) >= len(table)
+
+
+def _even(table: Sequence[Sequence[str]]) -> bool:
+    return len({len(row) for row in table}) == 1

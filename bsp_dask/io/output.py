@@ -1,0 +1,181 @@
+"""Writing a result so that, whenever the job is killed, there is the old output or the new one.
+
+Replacing one file is the only atomic step that both disks and object stores have, so an output is
+one file, alone or in a folder. Each partition is staged by its own task; then one task streams the
+parts into a single file, which is moved into place.
+"""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import dask.dataframe as dd
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+from fsspec import AbstractFileSystem
+from fsspec.implementations.local import LocalFileSystem
+
+from bsp_dask.errors import Error
+from bsp_dask.io.files import Location, StorageOptions, reporting
+from bsp_dask.io.spreadsheet import write_csv
+from bsp_dask.io.target import MARK, PART, Target, approved
+from bsp_dask.runtime import Each, Parts, each, gather, recovering
+
+
+@dataclass(frozen=True)
+class Written:
+    path: str
+    rows: int
+    guarded: int = 0  # CSV cells that got a leading ' to keep a spreadsheet from running them
+
+
+def write(
+    frame: dd.DataFrame | pd.DataFrame,
+    path: Location,
+    *,
+    overwrite: bool = False,
+    inputs: Iterable[Location | None] | Location = (),
+    storage_options: StorageOptions = None,
+) -> Written:
+    """Write a result as Parquet or CSV. A write that fails or is killed changes nothing.
+
+    Parameters
+    ----------
+    frame
+        A named index, such as `id`, becomes the first column.
+    path
+        A file that ends in `.parquet`, `.csv` or `.tsv` (the last two also with `.gz`), or else a
+        folder for a Parquet dataset. It may be an fsspec URL.
+    overwrite
+        Replace an earlier result. Nothing else is ever replaced.
+    inputs
+        Paths, globs or URLs that the output must keep clear of.
+    storage_options
+        Passed to fsspec.
+    """
+    target = approved(path, overwrite, inputs, storage_options)
+    if isinstance(frame, pd.DataFrame):
+        parts = each("frame", pd.DataFrame, Each([frame]))
+    elif isinstance(frame, dd.DataFrame | dd.Series):
+        parts = Parts.of_frame(frame.to_frame() if isinstance(frame, dd.Series) else frame)
+    else:
+        raise Error(f"write takes a Dask or pandas DataFrame, not a {type(frame).__name__}.")
+    try:
+        return recovering(lambda: _attempt(parts, target))
+    finally:
+        _clear_staging(target)
+
+
+def _attempt(parts: Parts[pd.DataFrame], target: Target) -> Written:
+    _clear_staging(target)
+    staging = f"{target.stagings[0]}{uuid.uuid4().hex}"
+    with reporting(f"write {target}"):
+        if isinstance(target.fs, LocalFileSystem):
+            os.makedirs(f"{staging}/whole")
+    paths = [f"{staging}/{n}.arrow" for n in range(len(parts))]
+    schemas = gather(each("stage-output", _stage, parts, Each(paths), target))
+    whole = f"{staging}/whole/unfinished"
+    (written,) = gather(each("join-output", _join, Each([paths]), _unified(schemas), whole, target))
+    with reporting(f"write {target}"):
+        _publish(whole, target)
+    return written
+
+
+def _stage(frame: pd.DataFrame, path: str, target: Target) -> pa.Schema:
+    table = _to_arrow(frame)
+    options = pa.ipc.IpcWriteOptions(compression="lz4")
+    with (
+        reporting(f"write {target}"),
+        target.fs.open(path, "wb") as stream,
+        pa.ipc.new_stream(stream, table.schema, options=options) as writer,
+    ):
+        writer.write_table(table)
+    return table.schema
+
+
+def _to_arrow(frame: pd.DataFrame) -> pa.Table:
+    try:
+        named = any(name is not None for name in frame.index.names)
+        frame = frame.reset_index(drop=not named).rename(columns=str)
+        # Arrow would take a NaN among floats for null.
+        arrays = [pa.array(c, from_pandas=c.dtype.kind != "f") for _, c in frame.items()]
+        # pandas needs its metadata to keep integers with nulls from becoming floats, but it cannot
+        # read back what it writes there for lists and structs.
+        nested = [name for name, a in zip(frame, arrays) if pa.types.is_nested(a.type)]
+        empty = frame.iloc[:0].astype(dict.fromkeys(nested, object))
+        metadata = pa.Schema.from_pandas(empty, preserve_index=False).metadata
+    except (pa.ArrowException, ValueError) as error:
+        raise Error(
+            f"Cannot write this frame: {error}. Give each column one name and type."
+        ) from None
+    return pa.table(arrays, list(frame), metadata={**metadata, MARK: b"result"})
+
+
+def _unified(schemas: Sequence[pa.Schema]) -> pa.Schema:
+    try:
+        return pa.unify_schemas(schemas, promote_options="permissive")
+    except pa.ArrowException as error:
+        raise Error(f"The partitions differ in type: {error}. Settle it with astype.") from None
+
+
+def _join(paths: Sequence[str], schema: pa.Schema, whole: str, target: Target) -> Written:
+    rows = guarded = 0
+
+    def tables() -> Iterator[pa.Table]:
+        nonlocal rows
+        for path in paths:
+            with target.fs.open(path, "rb") as stream:
+                table = pa.ipc.open_stream(stream).read_all()
+            rows += len(table)
+            if len(table):
+                yield table.cast(schema)
+
+    target.fs.invalidate_cache()
+    compression = "gzip" if target.suffix.endswith(".gz") else None
+    with reporting(f"write {target}"), target.fs.open(whole, "wb", compression=compression) as sink:
+        if target.suffix in ("", ".parquet"):
+            with pq.ParquetWriter(sink, schema) as writer:
+                for table in tables():
+                    writer.write_table(table)
+        else:
+            guarded = write_csv(tables(), schema, sink, "\t" if "tsv" in target.suffix else ",")
+    return Written(str(target), rows, guarded)
+
+
+def _publish(whole: str, target: Target) -> None:
+    if not isinstance(target.fs, LocalFileSystem):
+        target.fs.invalidate_cache()
+        target.fs.cp_file(whole, target.file)
+        return
+    with open(whole, "rb+") as file:
+        os.fsync(file.fileno())
+    if target.suffix or target.is_folder:
+        os.replace(whole, target.file)
+    else:  # an empty folder would read as a result without rows, so it comes with its file
+        folder = os.path.dirname(whole)
+        os.rename(whole, f"{folder}/{PART}")
+        os.rename(folder, target.path)
+
+
+def _clear_staging(target: Target) -> None:
+    """Remove our work folders, and those of killed writes to the same output."""
+    fs = target.fs
+    fs.invalidate_cache()
+    for prefix in target.stagings:
+        parent = prefix.rpartition("/")[0]
+        with suppress(OSError):  # what stays behind is hidden, and harms nothing
+            for folder in fs.ls(parent, detail=False) if parent else []:
+                if folder.startswith(prefix):
+                    _remove(fs, folder)
+
+
+def _remove(fs: AbstractFileSystem, folder: str) -> None:
+    if isinstance(fs, LocalFileSystem):
+        shutil.rmtree(folder)
+    else:  # file by file, since `rm` would take a name with brackets for a glob
+        for path in fs.find(folder):
+            fs.rm_file(path)

@@ -1,0 +1,164 @@
+"""Which columns of a file are the ends, the weight and the rest. The same for every format."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from bsp_dask.errors import Error
+from bsp_dask.graph.columns import EDGE_ROLES, find_weight, rename_roles
+from bsp_dask.io.files import File
+from bsp_dask.io.filters import Filter
+
+ENDS = [
+    ("src", "dst"),
+    ("source", "target"),
+    ("source", "destination"),
+    ("from", "to"),
+    ("fromnodeid", "tonodeid"),  # SNAP's
+]
+
+Rows = Sequence[Sequence[object]]
+
+
+@dataclass(frozen=True)
+class Selection:
+    kept: dict[str, str]  # our name for a column -> the file's
+    tested: dict[str, str]  # the filter's name for a column -> the file's
+
+    def __str__(self) -> str:
+        roles = [
+            f"{role} is column {self.kept[role]!r}" for role in EDGE_ROLES if role in self.kept
+        ]
+        return ", ".join(roles) + ("" if "weight" in self.kept else ", no weights")
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The columns of one file. Those without a name are called by their number."""
+
+    file: File
+    own: Sequence[str]
+    first_rows: Callable[[], Rows]
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.own, *(name for name in self.file.partition if name not in self.own)]
+
+    def find(self, wanted: str | int, option: str) -> str:
+        names, text = self.names, str(wanted).strip()
+        matches = [] if isinstance(wanted, int) else self.called(text)
+        if not matches and text.isdecimal() and len(text) < 10:
+            matches = names[int(text) : int(text) + 1]
+        if not matches:
+            raise self.error(f"has no column {wanted!r}. Give {option} a name or a number")
+        if len(matches) > 1 or names.count(matches[0]) > 1:
+            raise self.error(f"has several columns called {matches[0]!r}. Rename all but one")
+        return matches[0]
+
+    def called(self, wanted: str) -> list[str]:
+        exact = [name for name in self.names if name == wanted]
+        return exact or [name for name in self.names if name.strip().lower() == wanted.lower()]
+
+    def error(self, problem: str) -> Error:
+        heads = [name if name == str(n) else f"{n}: {name}" for n, name in enumerate(self.own)]
+        return Error(f"{self.file} {problem}. It begins:\n{preview([heads, *self.first_rows()])}")
+
+
+@dataclass(frozen=True)
+class EdgeRequest:
+    src: str | int | None = None
+    dst: str | int | None = None
+    weight: str | int | bool | None = None
+    columns: Sequence[str | int] | str = ()
+    filter: Filter = field(default_factory=Filter)
+
+    ids = ("src", "dst")
+
+    def is_header(self, row: Sequence[str]) -> bool:
+        """Whether a row of text names the ends."""
+        cells = {cell.lower() for cell in row}
+        named = {
+            end.strip().lower()
+            for end in (self.src, self.dst)
+            if isinstance(end, str) and not end.isdecimal()
+        }
+        return bool(named and named <= cells) or any(set(pair) <= cells for pair in ENDS)
+
+    def select(self, columns: Columns) -> Selection:
+        kept = dict(zip(self.ids, self._ends(columns)))
+        rest = [name for name in columns.names if name not in kept.values()]
+        if self.weight is None or isinstance(self.weight, bool):
+            weight = find_weight(rest, "weight" if self.weight is True else self.weight)
+        else:
+            weight = columns.find(self.weight, "weight= (--weight)")
+        if weight is not None:
+            kept["weight"] = columns.find(weight, "weight= (--weight)")
+        further = [self.columns] if isinstance(self.columns, str) else self.columns
+        found = [columns.find(n, "columns=") for n in (rest if self.columns == "all" else further)]
+        others = [name for name in found if name not in kept.values()]
+        kept |= {ours: name for name, ours in rename_roles(others, {}).items()}
+        tested = {
+            each.column: columns.find(each.column, "filters= (--where)")
+            for each in self.filter.conditions
+        }
+        return Selection(kept, tested)
+
+    def _ends(self, columns: Columns) -> list[str]:
+        ends = [
+            None if wanted is None else columns.find(wanted, f"{role}= (--{role})")
+            for role, wanted in zip(self.ids, (self.src, self.dst))
+        ]
+        pairs = [pair for pair in ENDS if all(map(columns.called, pair))] or ENDS
+        for side in (0, 1):
+            known = {name for pair in pairs for name in columns.called(pair[side])} - set(ends)
+            if ends[side] is None and len(known) == 1:
+                ends[side] = columns.find(known.pop(), "src= and dst=")
+        if len(set(columns.own)) == len(columns.own) == 2:
+            spare = [name for name in columns.own if name not in ends and name.lower() != "weight"]
+            ends = [spare.pop(0) if end is None and spare else end for end in ends]
+        src, dst = ends
+        if src is None or dst is None or src == dst:
+            raise columns.error(
+                "does not say which two columns are the ends of an edge. "
+                "Give src= and dst= (--src and --dst), by name or by number"
+            )
+        return [src, dst]
+
+
+@dataclass(frozen=True)
+class VertexRequest:
+    filter: Filter = field(default_factory=Filter)
+
+    ids = ("id",)
+
+    def is_header(self, row: Sequence[str]) -> bool:
+        return "id" in {cell.lower() for cell in row}
+
+    def select(self, columns: Columns) -> Selection:
+        if len(columns.own) != 1 and not columns.called("id"):
+            raise columns.error("needs a column called 'id', or just one column, to list vertices")
+        ids = columns.find("id" if columns.called("id") else 0, "vertices=")
+        rest = {name: columns.find(name, "vertices=") for name in columns.names if name != ids}
+        return Selection({"id": ids, **rest}, {})
+
+
+Request = EdgeRequest | VertexRequest
+
+
+def require_alike(files: Sequence[File], selections: Sequence[Selection]) -> None:
+    """Refuse files that do not make one table: their ends might be swapped, or weights lost."""
+    chosen = [{ours: name.lower() for ours, name in each.kept.items()} for each in selections]
+    for file, columns in zip(files, chosen):
+        if columns != chosen[0]:
+            raise Error(
+                f"{file} has the columns {list(columns.values())}, but {files[0]} has "
+                f"{list(chosen[0].values())}. Make them alike, or pick files with a glob."
+            )
+
+
+def preview(rows: Rows) -> str:
+    """A few rows as an aligned table, in which no cell can steer the terminal."""
+    cells = [[repr(str(cell)[:30])[1:-1] for cell in row[:30]] for row in rows[:4]]
+    widths = [
+        max(len(row[n]) for row in cells if n < len(row)) for n in range(max(map(len, cells)))
+    ]
+    return "\n".join("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)

@@ -1,0 +1,51 @@
+"""Tables as CSV in which text stays text when a spreadsheet opens it."""
+
+import json
+from collections.abc import Iterable
+from typing import IO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+# A spreadsheet runs a cell that begins so, in ASCII or in full width, unless it is a plain number.
+_FORMULA = "^([\t\r\n]|\\s*[=+\\-@\uff1d\uff0b\uff0d\uff20])"
+_PLAIN_NUMBER = r"^-\d+(\.\d+)?$"
+
+
+def write_csv(
+    tables: Iterable[pa.Table], schema: pa.Schema, sink: IO[bytes], delimiter: str
+) -> int:
+    """Write one header and all rows. Returns the number of cells that had to be guarded."""
+    header, guarded = _guard(pa.chunked_array([schema.names], pa.string()))
+    names = header.to_pylist()
+    flat = pa.schema(zip(names, (_flat(column).type for column in schema.empty_table().columns)))
+    with csv.CSVWriter(sink, flat, write_options=csv.WriteOptions(delimiter=delimiter)) as writer:
+        for table in tables:
+            columns, counts = zip(*(_guard(_flat(column)) for column in table.columns))
+            writer.write_table(pa.table(list(columns), names))
+            guarded += sum(counts)
+    return guarded
+
+
+def _flat(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Numbers as they are, lists and structs as JSON, and all else as text."""
+    if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
+        return column
+    if pa.types.is_nested(column.type):
+        cells = [
+            None if value is None else json.dumps(value, ensure_ascii=False, default=str)
+            for value in column.to_pylist()
+        ]
+        return pa.chunked_array([cells], pa.large_string())
+    return column.cast(pa.large_string())
+
+
+def _guard(column: pa.ChunkedArray) -> tuple[pa.ChunkedArray, int]:
+    if column.type not in (pa.string(), pa.large_string()):
+        return column, 0
+    risky = pc.and_not(
+        pc.match_substring_regex(column, _FORMULA), pc.match_substring_regex(column, _PLAIN_NUMBER)
+    )
+    guarded = pc.utf8_replace_slice(column, 0, 0, "'")
+    return pc.if_else(risky, guarded, column), pc.sum(risky, min_count=0).as_py()
