@@ -136,7 +136,8 @@ def _await(client: Client, futures: Sequence[Future]) -> list[Any]:
         return await client.gather(futures, asynchronous=True)
 
     workers = set(roster(client, max_age=float("inf")))
-    pending = asyncio.run_coroutine_threadsafe(collect(), client.loop.asyncio_loop)
+    loop: Any = client.loop
+    pending = asyncio.run_coroutine_threadsafe(collect(), loop.asyncio_loop)
     busy_at = warned_at = time.monotonic()
     try:
         while not concurrent.futures.wait([pending], timeout=1).done:

@@ -48,7 +48,7 @@ class Parts(Generic[T]):
 
     def view(self, pick: Callable[[T], U]) -> Parts[U]:
         """A cheap part of each value, such as an attribute. It costs no task."""
-        return replace(self, reader=_Then(self.reader, pick))  # type: ignore[return-value,arg-type]
+        return replace(self, reader=_Then(self.reader, pick))  # type: ignore[return-value]
 
     def node(self, partition: int) -> Any:
         """What stands for a partition's value among the arguments of a task."""

@@ -1,0 +1,177 @@
+"""The graph that users hold."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from numbers import Integral
+from typing import Any
+
+import dask.dataframe as dd
+import numpy as np
+import pyarrow as pa
+
+from bsp_dask.errors import Error
+from bsp_dask.graph.adjacency import Duplicates
+from bsp_dask.graph.build import builder
+from bsp_dask.graph.columns import find_weight, rename_roles, require_column
+from bsp_dask.graph.frames import Frame, require_frame, tables_of, to_frame, vertex_tables_of
+from bsp_dask.graph.layout import Id
+from bsp_dask.graph.lookup import keys_of
+from bsp_dask.graph.partitioned import Partitioned, check_weights
+from bsp_dask.runtime import Durable, Each, each, gather, recovering
+
+
+class Graph:
+    """A graph, partitioned by ranges of vertex ids and held where Dask computes.
+
+    The input is read at once. It is read again only if the cluster loses the graph, or if another
+    client becomes the active one.
+
+    Parameters
+    ----------
+    edges : pandas or Dask DataFrame
+        One row for each edge. Other columns than the ends and the weight are kept.
+    vertices : pandas or Dask DataFrame, optional
+        One row for each vertex, with its id in the column or index ``id``. By default the vertices
+        are the ends of the edges.
+    src, dst : str
+        The columns of the ends. Ids are integers or strings.
+    weight : str or False, optional
+        The column of the weights. By default it is the one called ``weight``, in any letter case.
+    directed : bool
+        A directed graph keeps parallel edges. An undirected one holds each pair once.
+    duplicates : {"sum", "min", "max"}, optional
+        Merge the edges of a pair into one, and their weights in this way.
+    npartitions : int, optional
+        By default it follows the number of cores and of edges.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> Graph(pd.DataFrame({"src": ["a", "b"], "dst": ["b", "c"]}))
+    <Graph: 3 vertices, 2 directed edges, 1 partition>
+    """
+
+    description = ""
+    """How `read_graph` read the input."""
+
+    def __init__(
+        self,
+        edges: Frame,
+        vertices: Frame | None = None,
+        *,
+        src: str = "src",
+        dst: str = "dst",
+        weight: str | bool | None = None,
+        directed: bool = True,
+        duplicates: Duplicates | None = None,
+        npartitions: int | None = None,
+    ) -> None:
+        require_frame(edges, "edges")
+        labels = {str(label): label for label in edges.columns}
+        roles = {"src": str(src), "dst": str(dst)}
+        if edges.index.name in (src, dst):
+            labels.setdefault(str(edges.index.name), edges.index.name)
+        for role, name in roles.items():
+            require_column([*labels], name, f"{role}=")
+        if found := find_weight([*labels], weight):
+            roles["weight"] = found
+        if len(set(roles.values())) < len(roles):
+            raise Error(f"One column cannot serve twice, as it does in {roles}.")
+        renamed = {labels[old]: new for old, new in rename_roles([*labels], roles).items()}
+        edge_tables = tables_of(edges, renamed)
+        vertex_tables = None if vertices is None else vertex_tables_of(vertices)
+        self._hold(
+            builder(
+                edge_tables,
+                vertex_tables,
+                npartitions,
+                directed=directed,
+                duplicates=duplicates,
+                names=roles,
+            )
+        )
+
+    @classmethod
+    def _of(cls, recipe: Callable[[], Partitioned], made: Partitioned | None = None) -> Graph:
+        graph = cls.__new__(cls)
+        graph._hold(recipe, made)
+        return graph
+
+    def _hold(self, recipe: Callable[[], Partitioned], made: Partitioned | None = None) -> None:
+        self._durable = Durable(recipe, made)
+        made = made or self._durable.get()
+        # Plain values, so that asking for them never rebuilds anything.
+        self.num_vertices: int = made.layout.num_vertices
+        self.num_edges: int = made.num_edges
+        self.npartitions: int = made.layout.npartitions
+        self.directed: bool = made.layout.directed
+        self.weighted: bool = "weight" in made.edge_schema.names
+        self._id_type = made.layout.id_type
+
+    @property
+    def _partitioned(self) -> Partitioned:
+        """The graph on the workers. It is for the engine, not for algorithms."""
+        return self._durable.get()
+
+    @property
+    def vertices(self) -> dd.DataFrame:
+        """One row for each vertex, indexed and sorted by `id`."""
+        graph = self._partitioned
+        return to_frame(graph.vertex_tables(), graph.vertex_table_schema(), graph.layout.divisions)
+
+    @property
+    def edges(self) -> dd.DataFrame:
+        """One row for each edge: `src`, `dst`, `weight` if any, and the other columns."""
+        graph = self._partitioned
+        return to_frame(graph.edge_tables(), graph.edge_table_schema())
+
+    @property
+    def id_type(self) -> type:
+        """`int` or `str`."""
+        return int if pa.types.is_integer(self._id_type) else str
+
+    def keys(self, ids: Iterable[Id], role: str = "vertex") -> np.ndarray:
+        """The keys of a few ids. An id that is no vertex is an error, which calls it a `role`."""
+        ids = [id.item() if isinstance(id, np.generic) else id for id in ids]
+        known = sorted({id for id in ids if self._could_hold(id)})
+
+        def look_up() -> np.ndarray:
+            graph = self._partitioned
+            asked = each("ids", pa.array, Each([known]), self._id_type)
+            return gather(keys_of(graph.vertices, graph.layout, asked))[0]
+
+        keys = dict(zip(known, recovering(look_up)))
+        for id in ids:
+            if not self._could_hold(id) or keys[id] < 0:
+                kind = "integers" if self.id_type is int else "strings"
+                hint = "Check the id" if isinstance(id, self.id_type) else f"Its ids are {kind}"
+                raise Error(f"The {role} {id!r} is not in the graph. {hint}.")
+        return np.array([keys[id] for id in ids], np.int64)
+
+    def require_weights(self) -> None:
+        """Refuse weights that are negative, infinite or missing."""
+
+        def check() -> None:
+            graph = self._partitioned
+            gather(each("check", check_weights, graph.vertices, graph.edges))
+
+        if self.weighted:
+            recovering(check)
+
+    def _could_hold(self, id: Any) -> bool:
+        if self.id_type is str:
+            return isinstance(id, str)
+        limits = np.iinfo(self._id_type.to_pandas_dtype())
+        return (
+            isinstance(id, Integral)
+            and not isinstance(id, bool)
+            and limits.min <= int(id) <= limits.max
+        )
+
+    def __repr__(self) -> str:
+        kind = ("weighted, " if self.weighted else "") + (
+            "directed" if self.directed else "undirected"
+        )
+        partitions = f"{self.npartitions} partition{'s' * (self.npartitions != 1)}"
+        return f"<Graph: {self.num_vertices:,} vertices, {self.num_edges:,} {kind} edges, {partitions}>"

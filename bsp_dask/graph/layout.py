@@ -1,0 +1,65 @@
+"""Which partition holds which vertices."""
+
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from bsp_dask.kernels.columns import Column, Columns, from_table, to_table
+from bsp_dask.kernels.ids import range_of
+from bsp_dask.kernels.sorting import split
+from bsp_dask.runtime import Sized
+
+Id: TypeAlias = int | str
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A vertex's key is the rank of its id. Partition p has keys `starts[p]` to `starts[p + 1]`."""
+
+    starts: np.ndarray
+    divisions: tuple[Any, ...]  # each partition's first id, then the last id; empty without any
+    id_type: pa.DataType
+    directed: bool
+
+    @property
+    def npartitions(self) -> int:
+        return len(self.starts) - 1
+
+    @property
+    def num_vertices(self) -> int:
+        return int(self.starts[-1])
+
+    @property
+    def cuts(self) -> tuple[Any, ...]:
+        return self.divisions[1:-1]
+
+    def route(self, table: pa.Table, by: str) -> dict[int, pa.Table]:
+        """The rows by the partition whose range holds their id."""
+        parts = split(from_table(table), range_of(table[by], self.cuts), self.npartitions)
+        return {partition: to_table(columns) for partition, columns in parts.items()}
+
+
+@dataclass(frozen=True)
+class Vertices(Sized):
+    """One partition's vertices, sorted by id. A vertex's position here is its row."""
+
+    layout: Layout
+    partition: int
+    ids: pa.Array
+    columns: Columns
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @property
+    def start(self) -> int:
+        """The key of row 0."""
+        return int(self.layout.starts[self.partition])
+
+    def column(self, name: str) -> Column:
+        return self.ids if name == "id" else self.columns[name]
+
+    def table(self) -> pa.Table:
+        return to_table({"id": self.ids, **self.columns})

@@ -1,0 +1,126 @@
+"""A graph as it lies on the workers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from operator import itemgetter
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from bsp_dask.errors import Error
+from bsp_dask.graph.adjacency import Adjacency, EdgeList, assemble
+from bsp_dask.graph.layout import Layout, Vertices
+from bsp_dask.graph.lookup import values_at
+from bsp_dask.kernels.columns import take, take_all, to_table
+from bsp_dask.kernels.sorting import owners
+from bsp_dask.runtime import Parts, each, exchange, persist
+
+# What is built on first use: the reversed edges, and the ids of the slots in each direction.
+Extra: TypeAlias = Literal["in", "out ids", "in ids"]
+
+
+@dataclass(frozen=True, eq=False)
+class Partitioned:
+    """The schemas leave out `id`, `src` and `dst`. A field is nullable only if it may hold nulls."""
+
+    layout: Layout
+    vertices: Parts[Vertices]
+    edges: Parts[Adjacency]
+    vertex_schema: pa.Schema
+    edge_schema: pa.Schema
+    num_edges: int
+    wanted_partitions: int | None
+    # Shared by all that have these edges, whatever their vertex columns.
+    extras: dict[Extra, Parts[Any]] = field(default_factory=dict)
+
+    @property
+    def alive(self) -> bool:
+        return self.vertices.alive and self.edges.alive
+
+    def with_edges(self, edges: Parts[Adjacency], schema: pa.Schema) -> Partitioned:
+        """The same topology with other edge columns."""
+        ids = {name: parts for name, parts in self.extras.items() if name != "in"}
+        return replace(self, edges=edges, edge_schema=schema, extras=ids)
+
+    def extra(self, name: Extra) -> Parts[Any]:
+        if name not in self.extras or not self.extras[name].alive:
+            if name == "in":
+                self.extras[name] = persist(self.turned(self.edges))
+            else:
+                edges = self.extra("in") if name == "in ids" else self.edges
+                self.extras[name] = persist(each("names", _first, self._slot_ids(edges)))
+        return self.extras[name]
+
+    def turned(self, edges: Parts[Adjacency]) -> Parts[Adjacency]:
+        lists = each("turn", _turn, self.vertices, edges)
+        return each(
+            "reverse", _assemble, self.vertices, exchange("edges", lists, len(edges), bulk=True)
+        )
+
+    def vertex_tables(self) -> Parts[pa.Table]:
+        return self.vertices.view(Vertices.table)
+
+    def edge_tables(self) -> Parts[pa.Table]:
+        """One row for each edge. An undirected edge starts at its smaller id."""
+        ids = self._slot_ids(self.edges).view(itemgetter("id"))
+        return each("edges", _edge_table, self.vertices, self.edges, ids)
+
+    def vertex_table_schema(self) -> pa.Schema:
+        return self.vertex_schema.insert(0, pa.field("id", self.layout.id_type, nullable=False))
+
+    def edge_table_schema(self) -> pa.Schema:
+        ends = [pa.field(end, self.layout.id_type, nullable=False) for end in ("src", "dst")]
+        return pa.schema([*ends, *self.edge_schema])
+
+    def _slot_ids(self, edges: Parts[Adjacency]) -> Parts[dict[str, pa.Array]]:
+        keys = each("slots", Adjacency.slot_keys, edges, self.layout)
+        return values_at(self.vertices, keys, ["id"], bulk=True)
+
+
+def count_edges(vertices: Vertices, edges: Adjacency) -> int:
+    return len(edges.slots if vertices.layout.directed else _listed(vertices, edges))
+
+
+def check_weights(vertices: Vertices, edges: Adjacency) -> None:
+    weights = edges.columns["weight"]
+    if len(weights) and not (weights.min() >= 0 and weights.max() < np.inf):
+        edge = np.argmin((weights >= 0) & (weights < np.inf))
+        source = vertices.ids[int(np.searchsorted(edges.offsets, edge, "right")) - 1].as_py()
+        what = "a missing weight" if np.isnan(weights[edge]) else f"the weight {weights[edge]}"
+        raise Error(
+            f"An edge from {source!r} has {what}, but weights must be finite and not negative. "
+            "Mend or drop such edges, or ignore the weights with weight=False (--unweighted)."
+        )
+
+
+def ascending(vertices: Vertices, edges: Adjacency) -> np.ndarray:
+    """Whether each edge goes to a vertex whose id is no smaller than its source's."""
+    keys = np.arange(len(vertices)) + vertices.start
+    own_slot = np.searchsorted(edges.slot_keys(vertices.layout), keys).astype(np.uint32)
+    return edges.slots >= np.repeat(own_slot, np.diff(edges.offsets))
+
+
+def _listed(vertices: Vertices, edges: Adjacency) -> np.ndarray:
+    return np.flatnonzero(ascending(vertices, edges))
+
+
+def _edge_table(vertices: Vertices, edges: Adjacency, slot_ids: pa.Array) -> pa.Table:
+    columns = {"src": owners(edges.offsets), "dst": edges.slots, **edges.columns}
+    if not vertices.layout.directed:
+        columns = take_all(columns, _listed(vertices, edges))
+    ends = {"src": take(vertices.ids, columns["src"]), "dst": take(slot_ids, columns["dst"])}
+    return to_table(columns | ends)
+
+
+def _turn(vertices: Vertices, edges: Adjacency) -> dict[int, EdgeList]:
+    return edges.turned(vertices.layout, vertices.partition)
+
+
+def _assemble(vertices: Vertices, lists: dict[int, EdgeList]) -> Adjacency:
+    return assemble(lists, vertices.layout, vertices.partition, ordered=True)
+
+
+def _first(columns: dict[str, pa.Array]) -> pa.Array:
+    return columns["id"]

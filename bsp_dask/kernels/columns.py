@@ -1,0 +1,98 @@
+"""Columns: NumPy arrays for numbers without nulls, Arrow arrays for everything else."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from bsp_dask.kernels.jit import kernel
+
+Column: TypeAlias = Any  # np.ndarray | pa.Array
+Columns: TypeAlias = dict[str, Column]
+
+
+def is_number(type: pa.DataType) -> bool:
+    return pa.types.is_integer(type) or type in (pa.float32(), pa.float64(), pa.bool_())
+
+
+def whole(array: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """The array in one chunk."""
+    if isinstance(array, pa.Array):
+        return array
+    return array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+
+
+def from_arrow(array: pa.Array | pa.ChunkedArray) -> Column:
+    array = whole(array)
+    plain = is_number(array.type) and not array.null_count
+    return array.to_numpy(zero_copy_only=False) if plain else array
+
+
+def to_arrow(column: Column) -> pa.Array:
+    return pa.array(column) if isinstance(column, np.ndarray) else column
+
+
+def from_table(table: pa.Table) -> Columns:
+    return {name: from_arrow(table[name]) for name in table.column_names}
+
+
+def to_table(columns: Mapping[str, Column]) -> pa.Table:
+    return pa.table({name: to_arrow(column) for name, column in columns.items()})
+
+
+def take(column: Column, positions: np.ndarray) -> Column:
+    """`column[positions]`, for positions that are known to be in range."""
+    if isinstance(column, np.ndarray) and positions.dtype == np.uint32:
+        out = np.empty(len(positions), column.dtype)
+        _gather(bits(column), positions, bits(out))
+        return out
+    return column.take(positions)
+
+
+def take_all(columns: Mapping[str, Column], positions: np.ndarray) -> Columns:
+    return {name: take(column, positions) for name, column in columns.items()}
+
+
+def section(column: Column, start: int, stop: int) -> Column:
+    """`column[start:stop]`, fit to send: a slice of an Arrow array would pickle all its parent."""
+    part = column[start:stop]
+    return part if isinstance(part, np.ndarray) else pa.concat_arrays([part])
+
+
+def section_all(columns: Mapping[str, Column], start: int, stop: int) -> Columns:
+    return {name: section(column, start, stop) for name, column in columns.items()}
+
+
+def concat(columns: Sequence[Column]) -> Column:
+    if len(columns) == 1:
+        return columns[0]
+    if all(isinstance(column, np.ndarray) for column in columns):
+        return np.concatenate(columns)
+    return pa.concat_arrays([to_arrow(column) for column in columns])
+
+
+def concat_all(several: Sequence[Mapping[str, Column]]) -> Columns:
+    return {name: concat([columns[name] for columns in several]) for name in several[0]}
+
+
+def put(column: Column, positions: np.ndarray, values: Column) -> Column:
+    """A copy of the column with `values` at `positions`."""
+    if isinstance(column, np.ndarray) and isinstance(values, np.ndarray):
+        column = column.copy()
+        column[positions] = values
+        return column
+    sources = np.arange(len(column))
+    sources[positions] = len(column) + np.arange(len(values))
+    return concat([column, values]).take(sources)
+
+
+def bits(array: np.ndarray) -> np.ndarray:
+    """The array as unsigned integers, so that moving values needs one kernel for each width."""
+    return array.view(f"u{array.itemsize}")
+
+
+@kernel
+def _gather(values: np.ndarray, positions: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(positions)):
+        out[i] = values[positions[i]]

@@ -1,0 +1,132 @@
+"""Combining messages by destination, with no temporary for each edge.
+
+`out` starts at the identity of `op`. An edge's message is its source's value, to which `mode` may
+add the edge's weight or multiply it. NaN wins under MIN and MAX, as in `np.minimum`, so that the
+order of messages never matters.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from bsp_dask.kernels.jit import inline, kernel
+
+SUM, MIN, MAX = range(3)
+PLUS, TIMES = range(2)
+
+
+@inline
+def _combine(op: int, held: Any, new: Any) -> Any:
+    if op == SUM:
+        return held + new
+    better = new < held if op == MIN else new > held
+    return new if better or new != new else held
+
+
+@inline
+def _weigh(mode: int, value: Any, weight: Any) -> Any:
+    return value + weight if mode == PLUS else value * weight
+
+
+@kernel
+def fold(
+    op: int, positions: np.ndarray, values: np.ndarray, out: np.ndarray, out_received: np.ndarray
+) -> None:
+    """Combine each value into its position."""
+    for i in range(len(positions)):
+        at = positions[i]
+        out[at] = _combine(op, out[at], values[i])
+        out_received[at] = True
+
+
+@kernel
+def push(
+    op: int,
+    offsets: np.ndarray,
+    slots: np.ndarray,
+    mode: int,
+    weights: np.ndarray | None,
+    senders: np.ndarray,
+    values: np.ndarray,
+    out: np.ndarray,
+    out_received: np.ndarray,
+) -> None:
+    """Walk the edges of a few senders. Here `out` may start undefined: few of it are touched."""
+    for i in range(len(senders)):
+        for edge in range(offsets[senders[i]], offsets[senders[i] + 1]):
+            value = values[i] if weights is None else _weigh(mode, values[i], weights[edge])
+            slot = slots[edge]
+            out[slot] = _combine(op, out[slot], value) if out_received[slot] else value
+            out_received[slot] = True
+
+
+@kernel
+def pull(
+    op: int,
+    offsets: np.ndarray,
+    sources: np.ndarray,
+    mode: int,
+    weights: np.ndarray | None,
+    values: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Walk the edges of every destination, when all their sources send. Writes are in order."""
+    for slot in range(len(out)):
+        first, stop = np.uint64(offsets[slot]), np.uint64(offsets[slot + 1])
+        held = values[sources[first]]
+        if weights is not None:
+            held = _weigh(mode, held, weights[first])
+        for edge in range(first + np.uint64(1), stop):
+            value = values[sources[edge]]
+            if weights is not None:
+                value = _weigh(mode, value, weights[edge])
+            held = _combine(op, held, value)
+        out[slot] = held
+
+
+@inline
+def _precedes(ranks: np.ndarray, a: int, b: int) -> bool:
+    for field in range(ranks.shape[1]):
+        if ranks[a, field] != ranks[b, field]:
+            return ranks[a, field] < ranks[b, field]
+    return False
+
+
+@kernel
+def least_rows(positions: np.ndarray, ranks: np.ndarray, out: np.ndarray) -> None:
+    """For each position, the row of `ranks` that is least, field by field. `out` starts at -1."""
+    for i in range(len(positions)):
+        held = out[positions[i]]
+        if held < 0 or _precedes(ranks, i, held):
+            out[positions[i]] = i
+
+
+@kernel
+def push_best(
+    op: int,
+    offsets: np.ndarray,
+    slots: np.ndarray,
+    mode: int,
+    weights: np.ndarray | None,
+    senders: np.ndarray,
+    values: np.ndarray,
+    ties: np.ndarray,
+    out: np.ndarray,
+    out_sender: np.ndarray,
+    out_received: np.ndarray,
+) -> None:
+    """`push` under MIN or MAX that also says who won. The least row of `ties` wins a tie."""
+    for i in range(len(senders)):
+        for edge in range(offsets[senders[i]], offsets[senders[i] + 1]):
+            value = values[i] if weights is None else _weigh(mode, values[i], weights[edge])
+            slot = slots[edge]
+            if out_received[slot]:
+                held = out[slot]
+                # Among several fields NaN is the greatest value, as it is in `ranks`.
+                less = value < held or (held != held and value == value)
+                more = value > held or (value != value and held == held)
+                if more if op == MIN else less:
+                    continue
+                if not (less or more or _precedes(ties, i, out_sender[slot])):
+                    continue
+            out[slot], out_sender[slot], out_received[slot] = value, i, True

@@ -1,0 +1,109 @@
+"""Hashes of values, and random numbers from them.
+
+Snapshots hold fingerprints made of these hashes, and resumed runs draw from them, so no value here
+may ever change. They depend on what a value is, not on its width or on how it is stored.
+"""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bsp_dask.kernels.columns import Column, to_arrow, whole
+from bsp_dask.kernels.jit import inline, kernel
+
+_NULL = np.uint64(0x6E756C6C6E756C6C)
+
+
+def hash_column(column: Column) -> np.ndarray:
+    """A uint64 for each value."""
+    array = whole(to_arrow(column))
+    hashes = _hash_values(array)
+    if array.null_count:
+        hashes = np.where(array.is_null().to_numpy(zero_copy_only=False), _NULL, hashes)
+    return hashes
+
+
+def chain(first: np.ndarray, second: np.ndarray | int) -> np.ndarray:
+    """The hash of each ordered pair."""
+    if not isinstance(second, np.ndarray):
+        second = np.full(len(first), second % 2**64, np.uint64)
+    return _chain(first, second)
+
+
+def checksum(hashes: np.ndarray) -> int:
+    """A sum, modulo 2**64, so that neither row order nor partitioning matters."""
+    return int(hashes.sum(dtype=np.uint64))
+
+
+def uniform(hashes: np.ndarray) -> np.ndarray:
+    """Floats in [0, 1)."""
+    return (hashes >> np.uint64(11)) * 2.0**-53
+
+
+def _hash_values(array: pa.Array) -> np.ndarray:
+    type = array.type
+    if not len(array) or pa.types.is_null(type):
+        return np.zeros(len(array), np.uint64)
+    if pa.types.is_integer(type) or pa.types.is_boolean(type):
+        numbers = array.cast(pa.uint64(), safe=False).fill_null(0).to_numpy()
+        return chain(numbers, 1)
+    if pa.types.is_floating(type):
+        numbers = array.cast(pa.float64()).to_numpy(zero_copy_only=False) + 0.0
+        return chain(np.where(np.isnan(numbers), np.nan, numbers).view(np.uint64), 2)
+    if pa.types.is_temporal(type):
+        return _hash_values(array.view(pa.int64() if type.bit_width == 64 else pa.int32()))
+    if isinstance(type, pa.BaseExtensionType):
+        return _hash_values(array.storage)
+    if pa.types.is_struct(type):
+        hashes = np.zeros(len(array), np.uint64)
+        for field in array.flatten():
+            hashes = chain(hashes, hash_column(field))
+        return hashes
+    if pa.types.is_map(type):
+        return _hash_values(array.cast(pa.list_(pa.struct([type.key_field, type.item_field]))))
+    if pa.types.is_nested(type):
+        ends = np.cumsum(pc.list_value_length(array).fill_null(0).to_numpy(), dtype=np.int64)
+        return _hash_runs(np.append(0, ends), hash_column(array.flatten()))
+    if pa.types.is_decimal(type):
+        array = array.cast(pa.large_string())
+    array = array.cast(pa.large_binary())
+    _, offsets, data = array.buffers()
+    offsets = np.frombuffer(offsets, np.int64)[array.offset : array.offset + len(array) + 1]
+    return _hash_runs(offsets, np.frombuffer(data or b"", np.uint8))
+
+
+@inline
+def _mix(x: np.uint64) -> np.uint64:
+    """The step of SplitMix64."""
+    x += np.uint64(0x9E3779B97F4A7C15)
+    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return x ^ (x >> np.uint64(31))
+
+
+@kernel
+def _chain(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    hashes = np.empty(len(first), np.uint64)
+    for i in range(len(first)):
+        hashes[i] = _mix(_mix(first[i]) ^ second[i])
+    return hashes
+
+
+@kernel
+def _hash_runs(offsets: np.ndarray, items: np.ndarray) -> np.ndarray:
+    hashes = np.empty(len(offsets) - 1, np.uint64)
+    for i in range(len(hashes)):
+        state = np.uint64(3)
+        for j in range(offsets[i], offsets[i + 1]):
+            state = _mix(state) ^ np.uint64(items[j])
+        hashes[i] = _mix(state)
+    return hashes
+
+
+@kernel
+def checksum_pairs(first: np.ndarray, second: np.ndarray) -> int:
+    """A checksum of pairs of uint32, without an array of hashes."""
+    total = np.uint64(0)
+    for i in range(len(first)):
+        total += _mix(np.uint64(first[i]) << np.uint64(32) | np.uint64(second[i]))
+    return total  # type: ignore[return-value]

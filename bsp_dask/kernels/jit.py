@@ -1,0 +1,45 @@
+"""How kernels are compiled: without the GIL, cached, and once for each combination of dtypes."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import numba
+import numpy as np
+
+# For the small functions that kernels call.
+inline = numba.njit(inline="always")
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function with Numba. It may write only to parameters whose names start `out`.
+
+    Numba compiles a variant for arrays that are writable, strided or unaligned, and which of these
+    a worker holds depends on how it came by them. So every input is passed in one form.
+    """
+    try:
+        compiled = numba.njit(nogil=True, cache=True)(function)
+    except RuntimeError:  # no folder to cache in
+        compiled = numba.njit(nogil=True)(function)
+    names = function.__code__.co_varnames[: function.__code__.co_argcount]
+    written = [name.startswith("out") for name in names]
+
+    @wraps(function)
+    def call(*arguments: Any) -> Any:
+        return compiled(*[a if out else _settled(a) for a, out in zip(arguments, written)])
+
+    return call
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def _settled(argument: Any) -> Any:
+    if not isinstance(argument, np.ndarray):
+        return argument
+    return read_only(
+        argument if argument.flags.c_contiguous and argument.flags.aligned else argument.copy()
+    )

@@ -1,0 +1,111 @@
+"""Grouping by small integers in linear time, and ordering rows by their content."""
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bsp_dask.kernels.columns import Column, Columns, bits, section_all, to_arrow
+from bsp_dask.kernels.hashing import hash_column
+from bsp_dask.kernels.jit import kernel
+
+
+class CountingSort:
+    """The stable order of `groups`, which lie in `range(count)`, to apply to any column."""
+
+    def __init__(self, groups: np.ndarray, count: int) -> None:
+        self.groups = groups.astype(np.uint32, copy=False)
+        self.offsets = np.zeros(count + 1, np.uint32)
+        _count(self.groups, self.offsets)
+
+    def apply(self, column: Column) -> Column:
+        if not isinstance(column, np.ndarray):
+            return column.take(self.order)
+        out = np.empty(len(column), column.dtype)
+        _scatter(self.groups, bits(column), self.offsets.copy(), bits(out))
+        return out
+
+    def apply_all(self, columns: Mapping[str, Column]) -> Columns:
+        return {name: self.apply(column) for name, column in columns.items()}
+
+    @cached_property
+    def order(self) -> np.ndarray:
+        return self.apply(np.arange(len(self.groups), dtype=np.uint32))
+
+
+def split(columns: Mapping[str, Column], groups: np.ndarray, count: int) -> dict[int, Columns]:
+    """The rows of each group that has any, in their order."""
+    if count == 1:
+        return {0: dict(columns)} if len(groups) else {}
+    sort = CountingSort(groups, count)
+    grouped = sort.apply_all(columns)
+    return {group: section_all(grouped, start, stop) for group, start, stop in runs(sort.offsets)}
+
+
+def runs(offsets: np.ndarray) -> Iterator[tuple[int, int, int]]:
+    """`(group, start, stop)` for each group that is not empty."""
+    for group, (start, stop) in enumerate(pairwise(offsets.tolist())):
+        if start < stop:
+            yield group, start, stop
+
+
+def owners(offsets: np.ndarray) -> np.ndarray:
+    """The group of each position: [0, 2, 2, 3] gives [0, 0, 2]."""
+    out = np.empty(offsets[-1], np.uint32)
+    _fill_owners(offsets.astype(np.uint32, copy=False), out)
+    return out
+
+
+def offsets_of(lengths: np.ndarray) -> np.ndarray:
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
+
+
+def spans(starts: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """The ranges that begin at `starts`, end to end. `offsets` says where each one goes."""
+    return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], np.diff(offsets))
+
+
+def order_by(*columns: Column) -> np.ndarray:
+    """An order of rows that depends on their values alone. Lists and records go by their hash."""
+    arrays = map(to_arrow, columns)
+    keys = [hash_column(a) if pa.types.is_nested(a.type) else a for a in arrays]
+    table = pa.table({str(i): key for i, key in enumerate(keys)})
+    order = pc.sort_indices(table, [(name, "ascending") for name in table.column_names])
+    return order.to_numpy().astype(np.int64)
+
+
+def ranks(column: Column) -> np.ndarray:
+    """int64 values that order as the column does."""
+    if isinstance(column, np.ndarray) and np.can_cast(column.dtype, np.int64):
+        return column.astype(np.int64, copy=False)
+    return pc.rank(to_arrow(column), tiebreaker="dense").to_numpy().astype(np.int64)
+
+
+@kernel
+def _count(groups: np.ndarray, out: np.ndarray) -> None:
+    sizes = out[1:]
+    for group in groups:
+        sizes[group] += 1
+    for i in range(1, len(out)):
+        out[i] += out[i - 1]
+
+
+@kernel
+def _scatter(groups: np.ndarray, values: np.ndarray, out_next: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(groups)):
+        group = groups[i]
+        at = out_next[group]
+        out_next[group] = at + 1
+        out[at] = values[i]
+
+
+@kernel
+def _fill_owners(offsets: np.ndarray, out: np.ndarray) -> None:
+    for group in range(len(offsets) - 1):
+        for i in range(offsets[group], offsets[group + 1]):
+            out[i] = group
