@@ -1,0 +1,154 @@
+"""Values as MessagePack. A value comes back with the same types or is refused; none is pickled."""
+
+import datetime as dt
+import io
+from collections.abc import Callable
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+from uuid import UUID
+from zoneinfo import ZoneInfo
+
+import msgpack
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from bsp_dask.errors import SnapshotError
+from bsp_dask.workflow.words import Command, Frame, Interrupt, Send
+
+
+def encode(value: Any, name: str) -> bytes:
+    """`name` says what the value is, should it be refused."""
+    try:
+        return _pack(value)
+    except (TypeError, ValueError, RecursionError, pa.ArrowException) as error:
+        keys = "".join(f"[{key!r}]" for key in reversed(getattr(error, "keys", [])[-4:]))
+        raise SnapshotError(
+            f"Cannot save {name}{keys}: {error}. Use built-in types, dates, NumPy arrays or pandas "
+            "frames; turn an object into a dict first."
+        ) from None
+
+
+def decode(data: bytes) -> Any:
+    return msgpack.unpackb(
+        data, ext_hook=_rebuild, strict_map_key=False, unicode_errors="surrogatepass"
+    )
+
+
+def _pack(value: Any) -> bytes:
+    return msgpack.packb(_plain(value), unicode_errors="surrogatepass")
+
+
+def _plain(value: Any) -> Any:
+    kind = type(value)
+    if value is None or kind in (str, bytes, float, bool) or (kind is int and abs(value) < 2**63):
+        return value
+    if kind is list:
+        return [_plain(item) for item in value]
+    if kind is dict:
+        return {_plain(key): _entry(key, item) for key, item in value.items()}
+    # These libraries rebuild their own subclasses, bar those of arrays. Others would be lost.
+    library = kind.__module__.partition(".")[0] in ("numpy", "pandas", "pathlib")
+    for base in kind.__mro__ if library and np.ndarray not in kind.__mro__ else [kind]:
+        if base in _TYPES:
+            return msgpack.ExtType(0, _pack([base.__name__, *_TYPES[base][0](value)]))
+    raise TypeError(f"{kind.__name__} is not a type that checkpoints hold")
+
+
+def _entry(key: Any, value: Any) -> Any:
+    try:
+        return _plain(value)
+    except Exception as error:
+        vars(error).setdefault("keys", []).append(key)
+        raise
+
+
+def _rebuild(code: int, data: bytes) -> Any:
+    name, *parts = decode(data)
+    return _BUILDERS[name](*parts)
+
+
+def _npy(array: Any) -> list[Any]:
+    if array.dtype == object:
+        return [list(array.flat), array.shape]
+    np.save(file := io.BytesIO(), array, allow_pickle=False)
+    return [file.getvalue()]
+
+
+def _array(data: Any, shape: tuple[int, ...] | None = None) -> Any:
+    if shape is None:
+        return np.load(io.BytesIO(data), allow_pickle=False)
+    return np.fromiter(data, object, len(data)).reshape(shape)
+
+
+def _arrow(array: Any) -> list[bytes]:
+    table = pa.Table.from_pandas(pd.DataFrame({"0": array}))
+    with pa.ipc.new_stream(file := io.BytesIO(), table.schema) as writer:
+        writer.write(table)
+    if _extension(file.getvalue()).dtype != array.dtype:
+        raise TypeError(f"a column of type {array.dtype} would come back as another")
+    return [file.getvalue()]
+
+
+def _extension(data: bytes) -> Any:
+    return pa.ipc.open_stream(data).read_pandas()["0"].array
+
+
+def _column(column: Any) -> Any:
+    return column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
+
+
+def _index(data: Any, name: Any, frequency: str | None) -> pd.Index:
+    index = pd.Index(data, dtype=data.dtype, name=name)
+    return type(index)(index, freq=frequency) if frequency else index
+
+
+def _frame(index: pd.Index, columns: pd.Index, *arrays: Any) -> pd.DataFrame:
+    series = {n: pd.Series(array, dtype=array.dtype) for n, array in enumerate(arrays)}
+    return pd.DataFrame(series, range(len(index))).set_axis(index).set_axis(columns, axis=1)
+
+
+def _by(kind: Callable[..., Any], names: str) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    """For a type that is built from attributes of the same names."""
+    fields = names.split()
+    return lambda v: [getattr(v, f) for f in fields], lambda *v: kind(**dict(zip(fields, v)))
+
+
+_CLOCK = "hour minute second microsecond tzinfo fold"
+
+# How to take each type apart, and how to put it together. Files hold the types' names.
+_TYPES: dict[type, tuple[Callable[..., Any], Callable[..., Any]]] = {
+    **{kind: (lambda v: [list(v)], kind) for kind in (tuple, set, frozenset)},
+    **{kind: (lambda v: [str(v)], kind) for kind in (Decimal, UUID, Path)},
+    int: (lambda v: [hex(v)], lambda text: int(text, 16)),
+    bytearray: (lambda v: [bytes(v)], bytearray),
+    complex: _by(complex, "real imag"),
+    dt.date: _by(dt.date, "year month day"),
+    dt.time: _by(dt.time, _CLOCK),
+    dt.datetime: _by(dt.datetime, f"year month day {_CLOCK}"),
+    dt.timedelta: _by(dt.timedelta, "days seconds microseconds"),
+    dt.timezone: (lambda v: v.__getinitargs__(), dt.timezone),
+    ZoneInfo: (lambda v: [v.key], ZoneInfo),
+    np.ndarray: (_npy, _array),
+    np.generic: (_npy, lambda data: _array(data)[()]),
+    type(pd.NA): (lambda v: [], lambda: pd.NA),
+    type(pd.NaT): (lambda v: [], lambda: pd.NaT),
+    pd.Timestamp: (lambda v: [v.asm8, v.tz], lambda t, z: pd.Timestamp(t, tz="UTC").tz_convert(z)),
+    pd.Timedelta: (lambda v: [v.asm8], pd.Timedelta),
+    pd.api.extensions.ExtensionArray: (_arrow, _extension),
+    pd.Categorical: _by(pd.Categorical.from_codes, "codes categories ordered"),
+    pd.Index: (lambda v: [_column(v), v.name, getattr(v, "freq", None) and v.freqstr], _index),
+    pd.RangeIndex: _by(pd.RangeIndex, "start stop step name"),
+    pd.MultiIndex: (lambda v: [list(v.levels), list(v.codes), None, list(v.names)], pd.MultiIndex),
+    pd.Series: (
+        lambda v: [_column(v), v.index, v.name],
+        lambda a, i, n: pd.Series(a, i, a.dtype, n),
+    ),
+    pd.DataFrame: (lambda v: [v.index, v.columns, *(_column(c) for _, c in v.items())], _frame),
+    Send: _by(Send, "node arg"),
+    Command: _by(Command, "update goto"),
+    Frame: _by(Frame, "values step targets joins last"),
+    Interrupt: _by(Interrupt, "value id"),
+}
+_BUILDERS = {kind.__name__: build for kind, (_, build) in _TYPES.items()}

@@ -1,0 +1,154 @@
+"""A compiled workflow: running it, and reading and editing its threads."""
+
+import asyncio
+from collections import deque
+from collections.abc import Generator, Iterator
+from contextlib import closing, suppress
+from copy import deepcopy
+from dataclasses import dataclass
+from threading import Event
+from typing import Any, NamedTuple
+
+from bsp_dask.errors import ProgramError, SnapshotError
+from bsp_dask.runtime.progress import watching
+from bsp_dask.workflow import edits
+from bsp_dask.workflow.node import background, callers_loop, refuse_to_block_nodes
+from bsp_dask.workflow.plan import Plan
+from bsp_dask.workflow.run import Chunk, Run
+from bsp_dask.workflow.state import check_update
+from bsp_dask.workflow.thread import ParquetSaver, Thread, history
+from bsp_dask.workflow.words import START, Command, Interrupt, Values, listed, node_of
+
+MODES = ("values", "updates", "custom")
+
+
+class StateSnapshot(NamedTuple):
+    config: Values  # pass it on to fork from here
+    values: Values
+    next: tuple[str, ...] = ()
+    interrupts: tuple[Interrupt, ...] = ()
+    parent_config: Values | None = None
+    metadata: Values | None = None
+    created_at: str | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CompiledGraph:
+    """Runs on the active `distributed.Client`, else on threads.
+
+    An input is a dict to start from, None to continue a thread, or `Command(resume=answer)`.
+    """
+
+    plan: Plan
+    checkpointer: ParquetSaver | None
+    name: str
+
+    def invoke(self, input: Any, config: Values | None = None, **watch: Any) -> Values:
+        """Run to the end or to an interrupt. `progress=` and `report=` are as for graphs."""
+        return _result(self._chunks(input, config or {}, Event(), **watch))
+
+    async def ainvoke(self, input: Any, config: Values | None = None, **watch: Any) -> Values:
+        """`invoke`, leaving the event loop free. Once cancelled, it starts no more tasks."""
+        stop, token = Event(), callers_loop.set(asyncio.get_running_loop())
+        try:
+            chunks = self._chunks(input, config or {}, stop, **watch)
+            return await asyncio.wrap_future(background(_result, chunks))
+        finally:
+            stop.set()
+            callers_loop.reset(token)
+
+    def stream(
+        self, input: Any, config: Values | None = None, *, stream_mode: Any = "updates"
+    ) -> Iterator[Any]:
+        """Yield chunks as they come. For a list of modes, yield `(mode, chunk)`."""
+        if not (modes := set(listed(stream_mode))) <= set(MODES):
+            raise ProgramError(f"stream_mode is one or several of {MODES}, not {stream_mode!r}.")
+        with closing(self._chunks(input, config or {}, Event(), progress=False)) as chunks:
+            for mode, chunk in chunks:
+                if mode in modes:
+                    yield deepcopy(chunk if isinstance(stream_mode, str) else (mode, chunk))
+
+    def get_state(self, config: Values) -> StateSnapshot:
+        """The thread's newest checkpoint, or the one that `config` names."""
+        return next(self.get_state_history(config), StateSnapshot(config, {}))
+
+    def get_state_history(self, config: Values) -> Iterator[StateSnapshot]:
+        """The thread's checkpoints, newest first."""
+        return (self._snapshot(thread, config) for thread in history(*self._locate(config)))
+
+    def update_state(self, config: Values, values: Any, as_node: str | None = None) -> Values:
+        """Write through the reducers into a new checkpoint, and return its config."""
+        check_update("update_state", values, self.plan.schema.reducers)
+        edits.update(self.plan, thread := self._claim(config), values, as_node)
+        return self._snapshot(thread, config).config
+
+    def _chunks(
+        self, input: Any, config: Values, stop: Event, progress: Any = None, report: Any = None
+    ) -> Generator[Chunk, None, None]:
+        refuse_to_block_nodes()
+        if fresh := not isinstance(input, Command | None):
+            check_update("The input", input, self.plan.schema.reducers)
+        thread = Thread(None) if fresh and not self.checkpointer else self._claim(config)
+        run = Run(self.plan, thread, config, stop)
+        if fresh:
+            thread.checkpoint(self.plan.begin(input, thread.frame), "input")
+        elif not thread.manifest:
+            raise SnapshotError(
+                f"Thread {config['configurable']['thread_id']!r} has nothing to continue. Start it "
+                "with a dict as the input, or check the thread_id and the folder."
+            )
+        else:
+            self.plan.known(
+                "The checkpoint", [t for t in thread.frame.tasks if node_of(t) != START]
+            )
+            if input:
+                edits.answer(thread, input)
+            elif thread.past:
+                thread.checkpoint(thread.frame, "fork")
+            yield "values", thread.frame.values
+        with watching(self.name, progress, report) as status:
+            yield from run.supersteps(status)
+        result = self.plan.output.pick(values := self._values(thread))
+        if questions := tuple(thread.questions().values()):
+            yield "updates", {"__interrupt__": questions}
+            yield "values", values | {"__interrupt__": questions}
+            result["__interrupt__"] = list(questions)
+        yield "result", result
+
+    def _locate(self, config: Values) -> tuple[Any, str | None]:
+        names = config.get("configurable", {})
+        if not self.checkpointer or names.get("thread_id") is None:
+            raise ProgramError(
+                "Saving and resuming need both compile(checkpointer=ParquetSaver(folder)) and a "
+                "config such as {'configurable': {'thread_id': 'job-1'}}."
+            )
+        return self.checkpointer.open(names["thread_id"]), names.get("checkpoint_id")
+
+    def _claim(self, config: Values) -> Thread:
+        store, entry = self._locate(config)
+        store.claim()
+        return next(history(store, entry), Thread(store))
+
+    def _values(self, thread: Thread) -> Values:
+        """The state with the finished tasks' writes, unless those are what the run fails on."""
+        with suppress(Exception):
+            return self.plan.schema.fold(thread.frame.values, thread.results(thread.frame))
+        return thread.frame.values
+
+    def _snapshot(self, thread: Thread, config: Values) -> StateSnapshot:
+        assert thread.manifest
+        content = thread.manifest.content
+        own, parent = _naming(config, thread.manifest.entry), _naming(config, content["parent"])
+        # If all tasks have finished, short of the barrier, the thread must not look complete.
+        nodes = tuple(thread.waiting().values() or map(node_of, thread.frame.tasks))
+        asked = tuple(thread.questions().values())
+        facts = content["metadata"], content["created_at"]
+        return StateSnapshot(own, self._values(thread), nodes, asked, parent, *facts)
+
+
+def _naming(config: Values, entry: str | None) -> Any:
+    return entry and config | {"configurable": config["configurable"] | {"checkpoint_id": entry}}
+
+
+def _result(chunks: Iterator[Chunk]) -> Values:
+    return deque(chunks, maxlen=1)[0][1]

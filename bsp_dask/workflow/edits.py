@@ -1,0 +1,58 @@
+"""Changing a thread from outside: answering its interrupts, and writing to its state."""
+
+from collections import defaultdict
+from typing import Any
+
+from bsp_dask.errors import ProgramError
+from bsp_dask.workflow.codec import encode
+from bsp_dask.workflow.plan import Plan
+from bsp_dask.workflow.thread import Thread
+from bsp_dask.workflow.words import START, Command, Frame, Send, Values
+
+
+def answer(thread: Thread, command: Command) -> None:
+    given, paths = command.resume, {q.id: path for path, q in thread.questions().items()}
+    if given is ... or command.update or command.goto:
+        raise ProgramError("As an input, Command takes resume= alone. To edit, call update_state.")
+    if not paths:
+        raise ProgramError("No interrupt is waiting for an answer. Continue with the input None.")
+    by_id = isinstance(given, dict) and any(str(key).startswith("interrupt-") for key in given)
+    if (given.keys() - paths.keys()) if by_id else len(paths) > 1:
+        raise ProgramError(
+            f"Answer by id, as in Command(resume={{id: answer}}). Waiting now: {list(paths)[:10]}."
+        )
+    for id, value in (given if by_id else dict.fromkeys(paths, given)).items():
+        earlier = thread.journal.get(("answers", paths[id]), ())
+        thread.record("answers", paths[id], [*earlier, value])
+        thread.record("paused", paths[id], None)
+
+
+def update(plan: Plan, thread: Thread, values: Values | None, as_node: str | None) -> None:
+    frame: Any = thread.frame if thread.manifest else plan.begin(None)
+    waiting = thread.waiting()
+    if frame.tasks and getattr(frame.tasks[0], "node", None) == START:
+        frame = plan.advance(frame, [(START, Command(update=frame.tasks[0].arg))])
+    if as_node is None:
+        frame = plan.edit(frame, values)
+    elif as_node != START and (own := [i for i, name in waiting.items() if name == as_node]):
+        thread.journal["done", (own[0],)] = Command(update=values)
+        if len(waiting) == 1:
+            frame, thread.journal = plan.advance(frame, thread.results(frame)), {}
+    else:
+        plan.known("update_state", [] if as_node == START else [Send(as_node, None)])
+        frame = plan.advance(frame, [(as_node, Command(update=values))])
+    thread.checkpoint(frame, "update", _carried(thread, frame))
+
+
+def _carried(thread: Thread, frame: Frame) -> dict[Any, Any]:
+    """What is known of the tasks that an edit has left in place, under their new paths."""
+    places, old, carried = defaultdict(list), thread.frame.tasks, {}
+    for index, target in reversed(list(enumerate(frame.tasks))):
+        places[encode(target, "a Send")].append(index)
+    moved = {i: free.pop() for i, t in enumerate(old) if (free := places[encode(t, "a Send")])}
+    for (kind, (index, *rest)), value in thread.journal.items():
+        # A subgraph that reads the state starts again, to see the edit.
+        stale = isinstance(old[index], str) and (kind == "frame" or (kind == "done" and rest))
+        if index in moved and not stale:
+            carried[kind, (moved[index], *rest)] = value
+    return carried

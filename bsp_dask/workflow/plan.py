@@ -1,0 +1,102 @@
+"""From one barrier to the next: fold the writes, follow the edges."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from typing import Any
+
+from bsp_dask.errors import ProgramError
+from bsp_dask.workflow.node import Node, resolve
+from bsp_dask.workflow.state import Schema
+from bsp_dask.workflow.words import END, START, Command, Frame, Send, Values, listed, node_of
+
+Target = str | Send
+Router = tuple[Callable[[Values], Any], Mapping[Any, str] | None]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A graph that has been checked. A node that is a `Plan` is a subgraph."""
+
+    schema: Schema
+    output: Schema
+    nodes: dict[str, Node | Plan]
+    edges: list[tuple[set[str], str]]  # each fires once all of its starts have run
+    routers: dict[str, list[Router]]
+
+    def begin(self, input: Values | None, after: Frame | None = None) -> Frame:
+        """The frame whose one task writes the input."""
+        values, step = (after.values, after.step + 1) if after else ({}, -1)
+        return Frame(self.schema.fold(values, []), step, [Send(START, input)])
+
+    def advance(self, frame: Frame, results: Sequence[tuple[str, Command]]) -> Frame:
+        values = self.schema.fold(frame.values, results)
+        ran = {node for node, _ in results}
+        targets: list[Target] = []
+        joins = {}
+        for starts, end in self.edges:
+            name = repr((sorted(starts), end))
+            arrived = frame.joins.get(name, set()) | (starts & ran)
+            if arrived == starts:
+                targets.append(end)
+            elif arrived:
+                joins[name] = arrived
+
+        # A router sees its own task's writes and no other's. What it changes is only a copy.
+        alone = len(results) == 1
+        seen = deepcopy(values if alone else frame.values) if ran & self.routers.keys() else {}
+        routed: list[Target] = []
+        for node, command in results:
+            targets += self.known(node, listed(command.goto))
+            if node in self.routers:
+                own = [] if alone else [(node, deepcopy(command))]
+                routed = self._route(node, self.schema.fold(seen, own))
+                targets += routed
+        last = (results[0][0], len(routed)) if alone else None
+        return Frame(values, frame.step + 1, targets, joins, last)
+
+    def edit(self, frame: Frame, update: Values | None) -> Frame:
+        """Write to the state, and let the routers that led to the frame choose again."""
+        values = self.schema.fold(frame.values, [("update_state", Command(update=update))])
+        edited = replace(frame, values=values, step=frame.step + 1)
+        if not frame.last:
+            return edited
+        node, count = frame.last
+        routed = self._route(node, deepcopy(values))
+        fixed = frame.targets[: len(frame.targets) - count]
+        return replace(edited, targets=fixed + routed, last=(node, len(routed)))
+
+    def known(self, source: str, targets: list[Any]) -> list[Target]:
+        for target in targets:
+            name = node_of(target)
+            if not isinstance(name, str) or (name not in self.nodes and target != END):
+                raise ProgramError(
+                    f"{source!r} leads to {name!r}, which is not a node. Add it with add_node, or "
+                    f"choose one of {list(self.nodes)}."
+                )
+        return targets
+
+    def leaves(self, prefix: str = "") -> dict[str, Node]:
+        """The functions here and in subgraphs, by names such as `parent|child`."""
+        found: dict[str, Node] = {}
+        for name, node in self.nodes.items():
+            inner = f"{prefix}{name}"
+            found |= node.leaves(f"{inner}|") if isinstance(node, Plan) else {inner: node}
+        return found
+
+    def _route(self, node: str, values: Values) -> list[Target]:
+        targets = []
+        for router, names in self.routers.get(node, ()):
+            for choice in listed(resolve(router(values))):
+                if names is None or isinstance(choice, Send):
+                    targets.append(choice)
+                elif choice in names:
+                    targets.append(names[choice])
+                else:
+                    raise ProgramError(
+                        f"The router after {node!r} chose {choice!r}. Add that to its path_map, "
+                        f"or choose one of {list(names)}."
+                    )
+        return self.known(node, targets)

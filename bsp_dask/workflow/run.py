@@ -1,0 +1,168 @@
+"""The loop of supersteps: plan, execute, update."""
+
+import sys
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+from concurrent.futures import wait
+from queue import SimpleQueue
+from typing import Any
+
+from bsp_dask.errors import ProgramError
+from bsp_dask.runtime import LOSSES, Lost, Recovery, count_cores
+from bsp_dask.runtime.history import Row
+from bsp_dask.runtime.progress import Status
+from bsp_dask.workflow.batches import Executor, Task
+from bsp_dask.workflow.node import Node, background
+from bsp_dask.workflow.plan import Plan
+from bsp_dask.workflow.thread import SAVE_EVERY, Thread
+from bsp_dask.workflow.words import (
+    START,
+    Command,
+    Frame,
+    GraphRecursionError,
+    Interrupt,
+    Path,
+    Send,
+    Values,
+    node_of,
+)
+
+Chunk = tuple[str, Any]  # a stream mode, and what it shows
+
+
+class Run:
+    """Takes a thread from where it stands to its end, an interrupt, or `stop`."""
+
+    def __init__(self, plan: Plan, thread: Thread, config: Values, stop: threading.Event) -> None:
+        self.plan, self.thread, self.stop = plan, thread, stop
+        self.limit = _positive(config, "recursion_limit", 1000)
+        lanes = _positive(config, "max_concurrency", max(32, count_cores()))
+        nodes = {name: node.bind(config) for name, node in plan.leaves().items()}
+        self.executor = Executor(nodes, lanes, stop)
+        self.chunks: SimpleQueue[Chunk | None] = SimpleQueue()
+
+    def supersteps(self, status: Status) -> Iterator[Chunk]:
+        rows: list[Row] = []
+        while (frame := self.thread.frame).tasks:
+            began, names = time.monotonic(), dict.fromkeys(map(node_of, frame.tasks))
+            self._check_limit(len(rows), frame)
+            yield from self._relay()
+            results = self.thread.results(frame)
+            if len(results) < len(frame.tasks):
+                return status.update(state="stopped")
+            self.thread.checkpoint(self.plan.advance(frame, results), "loop")
+            if START not in names:
+                seconds = time.monotonic() - began
+                rows.append(Row(frame.step, ", ".join(names), len(results), seconds=seconds))
+                status.update(rows=rows)
+            if any(command.update for _, command in results):
+                yield "values", self.thread.frame.values
+
+    def _relay(self) -> Iterator[Chunk]:
+        """Execute a superstep on another thread, so that a slow reader cannot delay saving."""
+        work = background(self._execute)
+        work.add_done_callback(lambda _: self.chunks.put(None))
+        try:
+            yield from iter(self.chunks.get, None)
+        except BaseException:
+            # After Ctrl-C or a closed stream, the running tasks still end and are saved.
+            self.stop.set()
+            wait([work], 0 if sys.is_finalizing() else None)
+            raise
+        work.result()
+
+    def _execute(self) -> None:
+        """It goes in rounds: one for each step of the subgraphs, and one after a lost worker."""
+        recovery = Recovery()
+        ended: set[Path] = set()
+        while not self.stop.is_set():
+            ready = self._ready(self.plan, self.thread.frame, (), "")
+            self.thread.save()
+            if not (tasks := [task for task in ready if task.path not in ended]):
+                return
+            before = len(ended)
+            try:
+                self._round(tasks, ended)
+                if len(ended) < before + len(tasks) and not self.stop.is_set():
+                    raise Lost("a worker was lost with tasks unfinished")
+            except LOSSES as loss:
+                if self.stop.is_set():
+                    raise
+                if len(ended) > before:
+                    recovery.note_progress()
+                recovery.note_loss(loss)
+
+    def _ready(self, plan: Plan, frame: Frame, at: Path, prefix: str) -> list[Task]:
+        """The unfinished tasks of a frame. A subgraph goes as far as it can, and adds its own."""
+        tasks, journal = [], self.thread.journal
+        for index, target in enumerate(frame.tasks):
+            path, name = (*at, index), node_of(target)
+            arg = target.arg if isinstance(target, Send) else frame.values
+            if ("done", path) in journal:
+                continue
+            if name == START:
+                journal["done", path] = Command(update=arg)
+            elif isinstance(node := plan.nodes[name], Node):
+                tasks.append(Task(path, prefix + name, arg, journal.get(("answers", path), ())))
+            else:
+                inner = journal.get(("frame", path)) or node.begin(node.schema.pick(arg))
+                while inner.tasks:
+                    self._check_limit(inner.step, inner)
+                    if ready := self._ready(node, inner, (*path, inner.step), f"{prefix}{name}|"):
+                        tasks += ready
+                        break
+                    inner = node.advance(inner, self.thread.results(inner, (*path, inner.step)))
+                    self.thread.record("frame", path, inner)
+                else:
+                    update = plan.schema.pick(node.output.pick(inner.values))
+                    self._note("done", path, Command(update=update))
+        return tasks
+
+    def _round(self, tasks: list[Task], ended: set[Path]) -> None:
+        """An error waits until the tasks that were running beside it have been saved."""
+        errors: list[BaseException] = []
+        try:
+            for reports in self.executor.run(tasks):
+                for kind, path, value in reports:
+                    try:
+                        self._note(kind, path, value)
+                    except BaseException as error:
+                        errors.append(error)
+                        self.stop.set()
+                ended.update(path for kind, path, _ in reports if kind != "custom")
+                self.thread.save(SAVE_EVERY)
+        except BaseException as error:
+            errors.append(error)
+        self.thread.save()
+        if errors:
+            raise errors[0]
+
+    def _note(self, kind: str, path: Path, value: Any) -> None:
+        if kind == "failed":
+            raise value
+        if kind == "custom":
+            return self.chunks.put((kind, value))
+        if kind == "paused":
+            # A question that is asked again keeps its id.
+            before = self.thread.journal.get((kind, path))
+            value = Interrupt(value, before.id if before else f"interrupt-{uuid.uuid4().hex}")
+        self.thread.record(kind, path, value)
+        if kind == "done" and len(path) == 1:
+            name = node_of(self.thread.frame.tasks[path[0]])
+            self.chunks.put(("updates", {name: value.update or None}))
+
+    def _check_limit(self, steps: int, frame: Frame) -> None:
+        if steps >= self.limit:
+            raise GraphRecursionError(
+                f"The workflow ran {steps} supersteps and still has {node_of(frame.tasks[0])!r} to "
+                "run. Give its loop a way to END, or raise 'recursion_limit' in the config."
+            )
+
+
+def _positive(config: Values, name: str, default: int) -> int:
+    value = default if config.get(name) is None else config[name]
+    if not isinstance(value, int) or value < 1:
+        raise ProgramError(f"{name} must be a whole number from 1, not {value!r}.")
+    return value
