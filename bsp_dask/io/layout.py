@@ -19,7 +19,7 @@ _ROWS = 200  # and of those, rows
 _TITLE_ROWS = 30
 SEPARATORS = {"\t": "tabs", ",": "commas", ";": "semicolons", "|": "bars", " ": "spaces"}
 _NUMBER = re.compile(r"[+-]?[.,]?\d[\d.,]*([eE][+-]?\d+)?")
-_TAGGED_EDGE = re.compile(r"\s*[#%]\w+[\s,;|]+\d+([\s,;|]|$)")  # as in `#python,17`
+_TAGGED_EDGE = re.compile(r"\s*[#%][^\s#%,;|:]+[\s,;|]+\d+([\s,;|]|$)")  # `#python,17`
 _COMMENT = re.compile(r"\s*($|[#%]([\s#%]|$)|sep=.$)")
 
 
@@ -135,6 +135,12 @@ class _Head:
         body = [row.cells for row in (table if at is None else table[at + 1 :])]
         if not header and not body:
             raise Error(f"{self.file} has no rows, or over {HEAD:,} characters of comments.")
+        if at is not None and self.options.header is None and _second_header(body):
+            raise Error(
+                f"{self.file}, line {table[at + 1].start + 1} has only text, above rows of only "
+                "numbers. Remove it if it belongs to the header, or keep it as data with "
+                "header=True (--header)."
+            )
         filled = max(map(_filled, body), default=0)
         if header:
             width = max(_filled(header), min(len(header), filled))
@@ -254,6 +260,12 @@ def _looks_like_header(table: Sequence[Sequence[str]]) -> bool | None:
         elif cell and below:
             for_header |= all(below)
     return None if for_header == against else for_header
+
+
+def _second_header(body: Sequence[Sequence[str]]) -> bool:
+    """Whether the row below the header looks like units, or like more names."""
+    numbers = [[bool(_NUMBER.fullmatch(cell)) for cell in row if cell] for row in body]
+    return len(body) > 2 and len(body[0]) > 1 and not any(numbers[0]) and all(map(all, numbers[1:]))
 
 
 def _unmarked(cells: Sequence[str]) -> list[str]:

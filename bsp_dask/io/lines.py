@@ -86,7 +86,7 @@ class Span:
 
 
 def _codec(file: File) -> str | None:
-    return _CODECS.get(file.path.lower().rpartition(".")[2])
+    return _CODECS.get(str(file).lower().rpartition(".")[2])
 
 
 def _unpacked(file: File, raw: IO[bytes]) -> IO[bytes]:

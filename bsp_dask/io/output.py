@@ -21,6 +21,7 @@ from fsspec.implementations.local import LocalFileSystem
 
 from bsp_dask.errors import Error
 from bsp_dask.io.files import Location, StorageOptions, reporting
+from bsp_dask.io.filters import is_text
 from bsp_dask.io.spreadsheet import write_csv
 from bsp_dask.io.target import MARK, PART, Target, approved
 from bsp_dask.runtime import Each, Parts, each, gather, recovering
@@ -87,11 +88,10 @@ def _attempt(parts: Parts[pd.DataFrame], target: Target) -> Written:
 
 def _stage(frame: pd.DataFrame, path: str, target: Target) -> pa.Schema:
     table = _to_arrow(frame)
-    options = pa.ipc.IpcWriteOptions(compression="lz4")
     with (
         reporting(f"write {target}"),
         target.fs.open(path, "wb") as stream,
-        pa.ipc.new_stream(stream, table.schema, options=options) as writer,
+        pa.ipc.new_stream(stream, table.schema) as writer,
     ):
         writer.write_table(table)
     return table.schema
@@ -138,7 +138,8 @@ def _join(paths: Sequence[str], schema: pa.Schema, whole: str, target: Target) -
     compression = "gzip" if target.suffix.endswith(".gz") else None
     with reporting(f"write {target}"), target.fs.open(whole, "wb", compression=compression) as sink:
         if target.suffix in ("", ".parquet"):
-            with pq.ParquetWriter(sink, schema) as writer:
+            text = [field.name for field in schema if is_text(field.type) and field.name != "id"]
+            with pq.ParquetWriter(sink, schema, use_dictionary=text) as writer:
                 for table in tables():
                     writer.write_table(table)
         else:

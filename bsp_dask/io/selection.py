@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from bsp_dask.errors import Error
-from bsp_dask.graph.columns import EDGE_ROLES, find_weight, rename_roles
+from bsp_dask.graph.columns import find_weight, rename_roles
 from bsp_dask.io.files import File
 from bsp_dask.io.filters import Filter
 
@@ -25,10 +25,8 @@ class Selection:
     tested: dict[str, str]  # the filter's name for a column -> the file's
 
     def __str__(self) -> str:
-        roles = [
-            f"{role} is column {self.kept[role]!r}" for role in EDGE_ROLES if role in self.kept
-        ]
-        return ", ".join(roles) + ("" if "weight" in self.kept else ", no weights")
+        weights = f"weights in {self.kept['weight']!r}" if "weight" in self.kept else "no weights"
+        return f"ends in columns {self.kept['src']!r} and {self.kept['dst']!r}, {weights}"
 
 
 @dataclass(frozen=True)

@@ -41,13 +41,25 @@ class Target:
 
     @property
     def stagings(self) -> list[str]:
-        """How the paths of hidden work folders begin, the one to use first.
-
-        A folder that exists may be a mount of its own, and a rename cannot cross mounts.
-        """
+        """How the paths of hidden work folders begin, the one to use first."""
         parent, _, name = self.path.rpartition("/")
-        inside = [f"{self.path}/{STAGING}"] if self.is_folder else []
-        return [*inside, f"{parent}/.{name}{STAGING}"]
+        beside, inside = f"{parent}/.{name}{STAGING}", f"{self.path}/{STAGING}"
+        if not self.is_folder:
+            return [beside]
+        local = isinstance(self.fs, LocalFileSystem)
+        return [beside, inside] if local and _can_rename(beside, inside) else [inside, beside]
+
+
+def _can_rename(source: str, destination: str) -> bool:
+    """Not into a mount, such as a container's volume, nor from a folder that is not ours."""
+    try:
+        os.rename(source, destination)  # there is no such file, but Linux looks at mounts first
+    except FileNotFoundError:
+        mounted = os.path.ismount(os.path.dirname(destination))
+        return os.access(os.path.dirname(source), os.W_OK) and not mounted
+    except OSError:
+        pass
+    return False
 
 
 def protect(files: Iterable[File]) -> None:
@@ -163,7 +175,7 @@ def _is_result(file: File, suffix: str) -> bool:
 
 def _require_writable(target: Target) -> None:
     if isinstance(target.fs, LocalFileSystem):
-        folder = os.path.dirname(target.stagings[0])
+        folder = os.path.dirname(target.file)
         while not os.path.exists(folder):
             folder = os.path.dirname(folder)
         if not (os.path.isdir(folder) and os.access(folder, os.W_OK)):

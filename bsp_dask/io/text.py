@@ -6,11 +6,12 @@ with a weaker one, and the load starts over. A guess only ever weakens, so this 
 """
 
 import math
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import chain
+from itertools import chain, permutations
 from typing import TypeVar
 
 import numpy as np
@@ -172,6 +173,13 @@ class _Reader:
         for ids in ends:
             if (row := values.first(pc.greater(pc.utf8_length(ids), MAX_ID))) is not None:
                 raise block.error(row, f"has an id of over {MAX_ID:,} characters, the limit.")
+        for end, other in permutations(range(len(ends)), 2):
+            if values.through_floats(ends[end], ends[other]):
+                problem = (
+                    f"but column {names[other]!r} has integers, so one vertex would have two ids. "
+                    "Save both columns as integers."
+                )
+                raise self._error(block, names[end], values.Unfit(0, problem))
         if tuple(name.lower() for name in names) in ENDS and self.layout.header:
             row = values.first(pc.and_(*map(pc.equal, ends, names)))
             if row is not None:
@@ -199,18 +207,23 @@ class _Reader:
         except values.Ambiguous as unfit:
             raise self._error(block, name, unfit) from None
         except values.Unfit as unfit:
-            better = replace(
-                self.guess, types={**self.guess.types, key: kinds[kinds.index(kind) + 1]}
-            )
+            weaker, example = kinds[kinds.index(kind) + 1], self.guess.example
             if key == "ids":
-                better = replace(better, example=(text[unfit.row].as_py() or "")[:40])
-                if better.example in ("#", "%") and self.layout.separator == " ":
-                    problem = "is a comment, and those may stand only at the top. Remove it."
-                    raise block.error(unfit.row, problem) from None
-                if self.layout.declared.num_vertices is not None:
-                    unfit.problem = "where the format has a vertex's number. Mend the line."
-                    raise self._error(block, name, unfit) from None
+                value = self._misfit(block, name, unfit.row)
+                if weaker == "string" or not re.fullmatch("[1-9][0-9]*", value):
+                    weaker, example = "string", value[:40]
+            better = replace(self.guess, types={**self.guess.types, key: weaker}, example=example)
             raise WrongGuess(better) from None
+
+    def _misfit(self, block: Block, name: str, row: int) -> str:
+        """An id that is no integer, unless it is rather a fault in the file."""
+        value = self._text(block, name)[row].as_py() or ""
+        if value in ("#", "%") and self.layout.separator == " ":
+            raise block.error(row, "is a comment, and those may stand only at the top. Remove it.")
+        if self.layout.declared.num_vertices is not None:
+            problem = "where the format has a vertex's number. Mend the line."
+            raise self._error(block, name, values.Unfit(row, problem))
+        return value
 
     def _error(self, block: Block, name: str, unfit: values.Unfit) -> LineError:
         value = self._text(block, name)[unfit.row].as_py()

@@ -1,5 +1,6 @@
 """Columns of text as numbers. Each conversion is exact, or says which value stands in its way."""
 
+import re
 from contextlib import suppress
 
 import pyarrow as pa
@@ -34,6 +35,17 @@ def integers(text: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
             return numbers
     odd = first(pc.invert(pc.match_substring_regex(text, r"^(0|-?[1-9]\d{0,17})$")))
     raise Unfit(odd or 0)
+
+
+def through_floats(text: pa.ChunkedArray, other: pa.ChunkedArray) -> bool:
+    """Whether one column has `7.0` throughout where the other has `7`, as pandas may save them."""
+    pattern = r"^-?\d+(\.0+|(\.\d+)?[eE]\+\d+)$"
+    return (
+        len(text) > 1
+        and re.match(pattern, text[0].as_py() or "") is not None
+        and pc.all(pc.match_substring_regex(text, pattern)).as_py()
+        and pc.all(pc.match_substring_regex(other, r"^-?\d+$")).as_py()
+    )
 
 
 def measures(text: pa.ChunkedArray, decimal: str | None, separator: str) -> pa.ChunkedArray:

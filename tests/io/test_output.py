@@ -3,6 +3,7 @@ import math
 import multiprocessing
 import os
 import random
+import resource
 import signal
 import sys
 
@@ -105,6 +106,11 @@ def test_workers_write_to_an_object_store(s3, client):
         check_output("s3://no-such-bucket/out", storage_options=options)
 
 
+def test_a_place_that_the_workers_do_not_share_is_refused(client):
+    with pytest.raises(Error, match="do not share"):
+        check_output("memory://of-the-driver/out")
+
+
 @pytest.mark.parametrize("name", ["out", "out.csv"])
 def test_a_result_without_rows_keeps_its_columns(tmp_path, name):
     frame = result(4)
@@ -204,3 +210,15 @@ def test_a_killed_write_leaves_the_old_output_or_the_new(place, name, old):
         kills += 1
     assert (process.exitcode, found, len(files(place))) == (0, [4.0] * 4, 1)
     assert kills >= 3
+
+
+def test_a_full_disk_changes_nothing(tmp_path):
+    write(result(3), tmp_path / "out")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2**20, limits[1]))
+    try:
+        with pytest.raises(Error, match=r"Cannot write .*out"):
+            write(result(500_000), tmp_path / "out", overwrite=True)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert ranks(str(tmp_path / "out"), None) == [3.0] * 3

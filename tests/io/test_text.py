@@ -72,7 +72,9 @@ def test_a_table_reads_the_same_however_it_is_saved(tmp_path, form):
     ],
 )
 def test_ids_and_weights_are_read_as_written(tmp_path, content, expected):
-    assert edges(read(tmp_path, content)) == expected
+    graph = read(tmp_path, content)
+    assert edges(graph) == expected
+    assert ("Ids are strings" in graph.description) == isinstance(expected[0][0], str)
 
 
 @pytest.mark.parametrize(
@@ -85,6 +87,12 @@ def test_ids_and_weights_are_read_as_written(tmp_path, content, expected):
         ("#a,#b\n#b,c\n", "--no-header", {"header": False}, [("#a", "#b"), ("#b", "c")]),
         ("a,b\nfrom,to\n", "line 2.*--no-header", {"header": False}, [("a", "b"), ("from", "to")]),
         ("#a,1\n5,6\n", "--no-header", {"header": False}, [("#a", "1"), ("5", "6")]),
+        (
+            "from,to\n-,-\n1,2\n1,2\n",
+            "line 2.*--header",
+            {"header": True},
+            [("-", "-"), ("1", "2"), ("1", "2")],
+        ),
         ("By,me\nfrom,to\na,b\n", "line 2.*--header", {"header": True}, [("a", "b")]),
         (
             "7 0 1 0.5\n",
@@ -122,6 +130,7 @@ def test_a_doubt_names_the_option_that_settles_it(tmp_path, content, message, op
         ('src,dst\na,"b\nc,d\ne,"f\n', "line 2 opens a quote"),
         ("src,dst\n1,2\nsrc,dst\n3,4\n", "line 3 repeats the header"),
         ("1 2\n# end\n3 4\n", "line 2 is a comment"),
+        ("src,dst\n1,2.0\n2,3.0\n", "line 2 has '2.0' in column 'dst', but column 'src' has int"),
         ("dst,weight\n1,2\n", "--src"),
         ("src,src,dst\n1,2,3\n", "several columns called 'src'"),
         ("src,dst\n1," + "x" * 10_001, "line 2 has an id of over 10,000"),
