@@ -85,7 +85,7 @@ def assemble(
     duplicates: Duplicates | None = None,
     ordered: bool = False,
 ) -> Adjacency:
-    """Sort edges by two passes of a counting sort, or by one if each row's are `ordered` already."""
+    """Sort edges by two passes of a counting sort, or by one if each row's come `ordered`."""
     if sum(len(edges.rows) for edges in lists.values()) > MAX_EDGES:
         raise Error(f"A partition may hold {MAX_EDGES:,} edges. Ask for more partitions.")
     size = int(layout.starts[partition + 1] - layout.starts[partition])

@@ -66,7 +66,7 @@ def build(
     npartitions: int | None = None,
     names: Mapping[str, str] | None = None,
 ) -> Partitioned:
-    """Edges have the columns `src` and `dst`, vertices `id`. `names` are what the user calls them."""
+    """Edges have columns `src` and `dst`, vertices `id`. `names` are the user's for them."""
     _check_options(duplicates, npartitions)
     names = {"src": "src", "dst": "dst", **(names or {})}
     given = vertices is not None

@@ -70,7 +70,7 @@ def check_ids(column: pa.ChunkedArray, name: str, table: pa.Table) -> None:
 
 
 def common_id_type(spans: Iterable[tuple[str, pa.DataType, object, object]]) -> pa.DataType:
-    """The one type for ids, from the name, type, least and greatest value of each column of them."""
+    """The one type for ids, from each column's name, type, least value and greatest value."""
     spans = list(spans)
     filled = [span for span in spans if span[2] is not None]
     text = [span for span in filled or spans if span[1] == pa.large_string()]

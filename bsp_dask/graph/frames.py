@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from itertools import pairwise
 from typing import Any, TypeAlias
 
 import dask.dataframe as dd
@@ -25,7 +26,7 @@ def tables_of(frame: Frame, names: Mapping[Any, str]) -> Callable[[], Parts[pa.T
     count = max(-(-len(frame) // PIECE_ROWS), min(count_cores(), len(frame) // 100_000), 1)
     rows = np.linspace(0, len(frame), count + 1).astype(int)
     # Under pandas' copy-on-write, later changes to the user's frame do not reach these slices.
-    pieces = [frame.iloc[start:stop] for start, stop in zip(rows, rows[1:])]
+    pieces = [frame.iloc[start:stop] for start, stop in pairwise(rows)]
     return lambda: each("read", to_table, Each(pieces), dict(names))
 
 

@@ -174,4 +174,5 @@ class Graph:
             "directed" if self.directed else "undirected"
         )
         partitions = f"{self.npartitions} partition{'s' * (self.npartitions != 1)}"
-        return f"<Graph: {self.num_vertices:,} vertices, {self.num_edges:,} {kind} edges, {partitions}>"
+        size = f"{self.num_vertices:,} vertices, {self.num_edges:,} {kind} edges"
+        return f"<Graph: {size}, {partitions}>"

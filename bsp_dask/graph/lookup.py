@@ -10,17 +10,22 @@ from bsp_dask.graph.layout import Layout, Vertices
 from bsp_dask.kernels.columns import Columns, concat, concat_all, section, take
 from bsp_dask.kernels.ids import bounds, find
 from bsp_dask.kernels.sorting import runs
-from bsp_dask.runtime import Parts, each, exchange
+from bsp_dask.runtime import Each, Parts, each, exchange
 
 
 def values_at(
-    vertices: Parts[Vertices], keys: Parts[np.ndarray], names: Sequence[str], *, bulk: bool = False
+    vertices: Parts[Vertices],
+    layout: Layout,
+    keys: Parts[np.ndarray],
+    names: Sequence[str],
+    *,
+    bulk: bool = False,
 ) -> Parts[Columns]:
     """The named columns, `id` among them, at each partition's sorted and distinct keys."""
-    count = len(vertices)
-    questions = exchange("questions", each("ask", _ask_by_key, vertices, keys), count, bulk=bulk)
+    asked = each("ask", _ask_by_key, keys, layout.starts, Each(range(len(keys))))
+    questions = exchange("questions", asked, len(vertices), bulk=bulk)
     answers = each("answer", _answer_by_row, vertices, questions, tuple(names))
-    return exchange("answers", answers, count, bulk=bulk).view(_join_columns)
+    return exchange("answers", answers, len(keys), bulk=bulk).view(_join_columns)
 
 
 def keys_of(vertices: Parts[Vertices], layout: Layout, ids: Parts[pa.Array]) -> Parts[np.ndarray]:
@@ -37,10 +42,9 @@ def positions_in(
     return exchange("answers", answers, len(ids), bulk=True).view(_join_positions)
 
 
-def _ask_by_key(vertices: Vertices, keys: np.ndarray) -> dict[int, np.ndarray]:
-    starts = vertices.layout.starts
+def _ask_by_key(keys: np.ndarray, starts: np.ndarray, asker: int) -> dict[int, np.ndarray]:
     # Asking itself, if only for nothing, gives a partition the types of the columns.
-    ranges = [(vertices.partition, 0, 0), *runs(np.searchsorted(keys, starts))]
+    ranges = [(asker, 0, 0), *runs(np.searchsorted(keys, starts))]
     return {p: (keys[start:stop] - starts[p]).astype(np.uint32) for p, start, stop in ranges}
 
 

@@ -134,7 +134,7 @@ def _change_vertices(
 
 
 def _merge(old: pa.Table, new: pa.Table, by: list[str], handler: Handler | None) -> pa.Table:
-    """One row wherever a new row meets another. The old come first, then the new by their values."""
+    """One row wherever a new row meets another. The old come first, then the new by value."""
     if not new.num_rows:
         return old
     table = _stack(old, new)

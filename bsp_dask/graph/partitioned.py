@@ -23,7 +23,7 @@ Extra: TypeAlias = Literal["in", "out ids", "in ids"]
 
 @dataclass(frozen=True, eq=False)
 class Partitioned:
-    """The schemas leave out `id`, `src` and `dst`. A field is nullable only if it may hold nulls."""
+    """The schemas leave out `id`, `src` and `dst`. Nullable means that there may be nulls."""
 
     layout: Layout
     vertices: Parts[Vertices]
@@ -76,7 +76,7 @@ class Partitioned:
 
     def _slot_ids(self, edges: Parts[Adjacency]) -> Parts[dict[str, pa.Array]]:
         keys = each("slots", Adjacency.slot_keys, edges, self.layout)
-        return values_at(self.vertices, keys, ["id"], bulk=True)
+        return values_at(self.vertices, self.layout, keys, ["id"], bulk=True)
 
 
 def count_edges(vertices: Vertices, edges: Adjacency) -> int:

@@ -130,3 +130,12 @@ def push_best(
                 if not (less or more or _precedes(ties, i, out_sender[slot])):
                     continue
             out[slot], out_sender[slot], out_received[slot] = value, i, True
+
+
+@kernel
+def sum_spans(values: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
+    sums = np.zeros(len(starts))
+    for i in range(len(starts)):
+        for j in range(starts[i], stops[i]):
+            sums[i] += values[j]
+    return sums

@@ -16,6 +16,7 @@ class StopRequest:
 
     def __init__(self) -> None:
         self.signal: int | None = None
+        self.urgent = False
 
     @contextmanager
     def listening(self) -> Iterator[None]:
@@ -36,7 +37,7 @@ class StopRequest:
         raise SystemExit(128 + signal.SIGTERM)
 
     def _receive(self, number: int, frame: Any) -> None:
-        repeated, self.signal = self.signal is not None, number
-        if repeated:
+        self.urgent, self.signal = self.signal is not None, number
+        if self.urgent:
             self.stop()
         log.warning("Saving at the next barrier. Signal again to stop at once.")

@@ -58,6 +58,10 @@ class Store:
         self.fs, self.root = open_folder(self.url, options)
         self._token = uuid.uuid4().hex
 
+    def exists(self) -> bool:
+        with _reporting(f"open {self.url}"):
+            return self.fs.isdir(self.root)
+
     def new_entry(self, kind: str, number: int) -> str:
         return f"{kind}-{number:08d}-{uuid.uuid4().hex[:16]}"
 

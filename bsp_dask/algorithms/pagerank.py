@@ -1,0 +1,137 @@
+"""PageRank: the share of its time that a random surfer spends at each vertex.
+
+The surfer follows an out-edge, chosen in proportion to its weight, with probability `damping`.
+Otherwise, and always from a vertex whose out-weight is zero, it jumps to a vertex drawn from
+`personalization`. Weights must be finite and not negative.
+
+The method is power iteration from the uniform ranks, a superstep for each iteration. The L1 change
+shrinks by `damping` each time, so there are at most log(tolerance / 2) / log(damping) + 3.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+import dask.dataframe as dd
+import numpy as np
+
+from bsp_dask.errors import Error, NotConverged
+from bsp_dask.graph import Graph
+from bsp_dask.pregel import Batch, Call, Id, Master, Program, Sum, phase, run
+
+TOTALS = {"change": Sum("float64"), "dangling": Sum("float64")}
+# Without damping nothing bounds the iterations: a periodic graph oscillates for ever.
+UNDAMPED_ITERATIONS = 1000
+
+
+def pagerank(
+    graph: Graph,
+    *,
+    damping: float = 0.85,
+    tolerance: float = 1e-9,
+    iterations: int | None = None,
+    personalization: Mapping[Id, float] | None = None,
+    **options: Any,
+) -> dd.DataFrame:
+    """Rank vertices by the links that lead to them.
+
+    Parameters
+    ----------
+    damping : float
+        The probability of following an edge rather than jumping.
+    tolerance : float
+        Stop when the ranks change by less than this in all.
+    iterations : int, optional
+        Iterate exactly this often instead.
+    personalization : dict, optional
+        Jump to these ids, in proportion to their weights, rather than to all alike.
+
+    Returns
+    -------
+    dask.dataframe.DataFrame
+        The column ``pagerank``, which sums to 1, indexed by ``id``.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> graph = Graph(pd.DataFrame({"src": [1], "dst": [2]}))
+    >>> pagerank(graph).compute()["pagerank"].round(6).to_dict()
+    {1: 0.350877, 2: 0.649123}
+    """
+    if not 0 <= damping <= 1:
+        raise Error(f"damping must lie between 0 and 1, not {damping}.")
+    if not tolerance > 0:
+        raise Error(f"tolerance must be above 0, not {tolerance}.")
+    if iterations is not None and iterations < 0:
+        raise Error(f"iterations cannot be negative, as {iterations} is.")
+    if personalization is not None:
+        personalization = dict(personalization.items())
+        weights = np.array([*personalization.values()], float)
+        if not (0 < weights.sum() < math.inf and weights.min() >= 0):
+            raise Error("personalization needs finite weights, none negative and one above 0.")
+        graph.keys(personalization, "personalization id")
+    graph.require_weights()
+    program = PageRank(damping, tolerance, iterations, personalization)
+    return run(graph, program, **options).vertices[["pagerank"]]
+
+
+@dataclass(frozen=True)
+class PageRank(Program):
+    damping: float = 0.85
+    tolerance: float = 1e-9
+    iterations: int | None = None
+    personalization: Mapping[Id, float] | None = None
+
+    # `share` is the part of its rank that a vertex sends for each unit of weight.
+    state = {"pagerank": 0.0, "share": 0.0, "jump": 0.0}
+
+    def master(self) -> Master:
+        totals = (yield Call(self.start)).aggregates
+        for iteration in count(1) if self.iterations is None else range(self.iterations):
+            jumping = 1 - self.damping + self.damping * totals["dangling"]
+            totals = (yield Call(self.spread, jumping=jumping)).aggregates
+            if self.iterations is None and self._converged(totals["change"], iteration):
+                return
+
+    @phase(sends=Sum("float64"), aggregates=TOTALS)
+    def start(self, v: Batch, _: np.ndarray) -> None:
+        out_weight = v.degree(weighted=True)
+        v["share"] = np.divide(1, out_weight, out=np.zeros(len(v)), where=out_weight > 0)
+        v["jump"] = self._jump(v)
+        self._publish(v, np.full(len(v), 1 / v.num_vertices))
+
+    @phase(sends=Sum("float64"), aggregates=TOTALS)
+    def spread(self, v: Batch, mass: np.ndarray, jumping: float) -> None:
+        self._publish(v, jumping * v["jump"] + self.damping * mass)
+
+    def _publish(self, v: Batch, rank: np.ndarray) -> None:
+        v.aggregate(change=abs(rank - v["pagerank"]), dangling=rank * (v["share"] == 0))
+        v["pagerank"] = rank
+        v.send_to_neighbors(rank * v["share"], times="weight")
+
+    def _jump(self, v: Batch) -> np.ndarray | float:
+        if self.personalization is None:
+            return 1 / v.num_vertices
+        at, weights = (
+            v.find(self.personalization),
+            np.array([*self.personalization.values()], float),
+        )
+        return np.bincount(at[at >= 0], weights[at >= 0], len(v)) / math.fsum(weights)
+
+    def _converged(self, change: float, iteration: int) -> bool:
+        if change < self.tolerance:
+            return True
+        # Once theory puts the change far below the tolerance, what is left is rounding.
+        hopeless = self.damping ** (iteration - 1) < self.tolerance / 1000
+        if (
+            hopeless
+            or math.isnan(change)
+            or (self.damping == 1 and iteration >= UNDAMPED_ITERATIONS)
+        ):
+            raise NotConverged(
+                f"PageRank still changed by {change:.3g} after {iteration} iterations. Raise the "
+                "tolerance, lower the damping, or ask for a number of iterations."
+            )
+        return False

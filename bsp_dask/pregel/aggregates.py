@@ -1,0 +1,45 @@
+"""Aggregators on the driver. Their values are plain Python values, with ids for references."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any
+
+from bsp_dask.kernels.columns import Columns, concat_all
+from bsp_dask.pregel.references import to_ids
+from bsp_dask.pregel.state import Report, State
+from bsp_dask.pregel.types import has_keys
+from bsp_dask.runtime import Each, Parts, each, gather
+
+
+def latest_aggregates(state: State) -> dict[str, Any]:
+    """The values at the barrier, as a copy that a program may do with as it likes."""
+    logged = state.rows[-1].aggregates if state.rows else {}
+    if logged.keys() >= state.plan.aggregators.keys():
+        return copy.deepcopy(logged)
+    return _identities(state) | copy.deepcopy(logged)
+
+
+def aggregate(before: State, reports: Sequence[Report]) -> dict[str, Any]:
+    """Fold the partitions' contributions, in the order of the partitions."""
+    values = _identities(before)
+    for name, combiner in before.plan.aggregators.items():
+        parts = [part for report in reports for part in report.contributions.get(name, ())]
+        if parts and any(has_keys(field.type) for field in combiner.fields.values()):
+            keyed: Parts[Columns] = each(
+                "aggregate", dict, Each([combiner.total(concat_all(parts))])
+            )
+            parts = gather(to_ids(before.graph, keyed, combiner.fields))
+        combiner = combiner.with_ids(before.graph.layout.id_type)
+        if combiner.sticky and (last := latest_aggregates(before)[name]) != values[name]:
+            parts.insert(0, combiner.from_rows([last], f"Aggregator {name!r}"))
+        if parts:
+            (values[name],) = combiner.to_rows(combiner.total(concat_all(parts)))
+    return values
+
+
+def _identities(state: State) -> dict[str, Any]:
+    id_type = state.graph.layout.id_type
+    return {
+        name: c.to_rows(c.with_ids(id_type).identity())[0]
+        for name, c in state.plan.aggregators.items()
+    }

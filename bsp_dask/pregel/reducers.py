@@ -1,0 +1,245 @@
+"""How messages to one vertex, or contributions to an aggregator, become one value."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Mapping
+from functools import reduce
+from itertools import pairwise
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pyarrow as pa
+
+from bsp_dask.errors import ProgramError
+from bsp_dask.kernels import combine as kernels
+from bsp_dask.kernels.columns import Column, Columns, concat, is_number
+from bsp_dask.kernels.sorting import CountingSort, ranks
+from bsp_dask.pregel.types import Field, Key, storage
+from bsp_dask.pregel.values import coerce, to_list
+
+# The name of the only field, when a type is given without one.
+MESSAGE = "message"
+
+
+class Message:
+    """What a phase sends: one type, or several named fields."""
+
+    def __init__(self, type: Any = None, /, **fields: Any) -> None:
+        if (type is None) == (not fields) or "id" in fields:
+            raise ProgramError(
+                f"{self.__class__.__name__} takes one type, such as 'float64', or fields, such as "
+                "distance='float64', via=bsp.Key. No field may be called 'id'."
+            )
+        self.single = type is not None
+        self.fields = {name: Field.of_type(t) for name, t in (fields or {MESSAGE: type}).items()}
+
+    def with_ids(self, id_type: pa.DataType) -> Self:
+        bound = copy.copy(self)
+        bound.fields = {name: field.with_ids(id_type) for name, field in self.fields.items()}
+        return bound
+
+    def coerce(self, value: Any, length: int | None, what: str) -> Columns:
+        """Columns from the only field's values, or from a dict of them by field."""
+        given = {MESSAGE: value} if self.single else value
+        if not isinstance(given, Mapping) or given.keys() != self.fields.keys():
+            raise ProgramError(f"{what} needs the fields {', '.join(self.fields)}.")
+        return {
+            name: coerce(
+                given[name], field, length, what if self.single else f"{what} field {name!r}"
+            )
+            for name, field in self.fields.items()
+        }
+
+    def from_rows(self, rows: list[Any], what: str) -> Columns:
+        return self.coerce(self.by_field(rows, what), len(rows), what)
+
+    def by_field(self, rows: list[Any], what: str) -> Any:
+        """Python values, one for each message, turned into lists by field."""
+        if self.single:
+            return rows
+        if not all(isinstance(row, Mapping) and row.keys() == self.fields.keys() for row in rows):
+            raise ProgramError(f"{what} needs the fields {', '.join(self.fields)}.")
+        return {name: [row[name] for row in rows] for name in self.fields}
+
+    def to_rows(self, values: Columns) -> list[Any]:
+        if self.single:
+            return to_list(values[MESSAGE])
+        return [dict(zip(values, row)) for row in zip(*map(to_list, values.values()))]
+
+    def nothing(self) -> Columns:
+        return self.from_rows([], "")
+
+    def __eq__(self, other: object) -> bool:
+        return type(self) is type(other) and vars(self) == vars(other)
+
+
+class Group(Message):
+    """Deliver every message, in the order of the senders' ids."""
+
+
+class Combiner(Message):
+    """Subclasses are commutative and associative, so that senders can combine early.
+
+    A `sticky` aggregator goes on from its last value where others reset each superstep.
+    """
+
+    def __init__(self, type: Any = None, /, *, sticky: bool = False, **fields: Any) -> None:
+        super().__init__(type, **fields)
+        self.sticky = sticky
+
+    def identity(self) -> Columns:
+        """One row: what a vertex without messages gets."""
+        raise NotImplementedError
+
+    def combine(
+        self, positions: np.ndarray, values: Columns, size: int
+    ) -> tuple[Columns, np.ndarray]:
+        """The combined value at each of `size` positions, and whether any arrived there."""
+        raise NotImplementedError
+
+    def total(self, values: Columns) -> Columns:
+        """All the values, of which there is at least one, as one row."""
+        count = len(next(iter(values.values())))
+        return self.combine(np.zeros(count, np.uint32), values, 1)[0]
+
+    def _spread(self, values: Columns, picks: np.ndarray) -> tuple[Columns, np.ndarray]:
+        """The rows that `picks` names, and the identity where it is -1."""
+        identity = self.identity()
+        picked = {
+            name: concat([identity[name], column]).take(picks + 1)
+            for name, column in values.items()
+        }
+        return picked, picks >= 0
+
+
+class Arithmetic(Combiner):
+    """The combiners that have kernels."""
+
+    op: ClassVar[int]
+
+    def _fold(
+        self, positions: np.ndarray, values: Columns, size: int
+    ) -> tuple[Columns, np.ndarray]:
+        received = np.zeros(size, bool)
+        identity = self.identity()
+        combined = {name: np.full(size, identity[name][0]) for name in values}
+        for name, column in values.items():
+            kernels.fold(self.op, positions, column, combined[name], received)
+        return combined, received
+
+
+class Sum(Arithmetic):
+    """Add numbers, field by field. Integers wrap around as NumPy's do."""
+
+    op = kernels.SUM
+
+    def __init__(self, type: Any = None, /, **fields: Any) -> None:
+        super().__init__(type, **fields)
+        if any(field.nullable or field.type == pa.bool_() for field in self.fields.values()):
+            raise ProgramError("Sum adds numbers. Declare a type such as 'int64' or 'float64'.")
+
+    def identity(self) -> Columns:
+        return {name: np.zeros(1, f.type.to_pandas_dtype()) for name, f in self.fields.items()}
+
+    def combine(
+        self, positions: np.ndarray, values: Columns, size: int
+    ) -> tuple[Columns, np.ndarray]:
+        return self._fold(positions, values, size)
+
+    def total(self, values: Columns) -> Columns:
+        return {
+            name: column.sum(keepdims=True, dtype=column.dtype) for name, column in values.items()
+        }
+
+
+class Extreme(Arithmetic):
+    """Keep one whole message. Fields are compared in the order of their declaration."""
+
+    def __init__(self, type: Any = None, /, **fields: Any) -> None:
+        super().__init__(type, **fields)
+        if any(pa.types.is_nested(storage(field.type)) for field in self.fields.values()):
+            raise ProgramError("Lists have no order. Use bsp.Group or bsp.Reducer for them.")
+
+    def identity(self) -> Columns:
+        return {name: self._worst(field) for name, field in self.fields.items()}
+
+    def combine(
+        self, positions: np.ndarray, values: Columns, size: int
+    ) -> tuple[Columns, np.ndarray]:
+        if self.single and isinstance(self.identity()[MESSAGE], np.ndarray):
+            return self._fold(positions, values, size)
+        picks = np.full(size, -1)
+        kernels.least_rows(positions, self.ranks([*values.values()]), picks)
+        return self._spread(values, picks)
+
+    def ranks(self, columns: list[Column]) -> np.ndarray:
+        """A row for each message, such that the least row is the one to keep."""
+        matrix = np.column_stack([ranks(column) for column in columns])
+        return matrix if self.op == kernels.MIN else ~matrix
+
+    def _worst(self, field: Field) -> Column:
+        type, least = storage(field.type), self.op == kernels.MAX
+        if field.type is Key and least:
+            return np.array([-1])
+        if not is_number(type) or (field.nullable and field.type is not Key):
+            return pa.nulls(1, type)
+        dtype = np.dtype(type.to_pandas_dtype())
+        if dtype.kind in "iu":
+            return np.array([np.iinfo(dtype).min if least else np.iinfo(dtype).max], dtype)
+        return np.array([not least if dtype.kind == "b" else -np.inf if least else np.inf], dtype)
+
+
+class Min(Extreme):
+    """Keep the least, as in `Min("int64")` or `Min(distance="float64", via=Key)`."""
+
+    op = kernels.MIN
+
+
+class Max(Extreme):
+    """Keep the greatest, as in `Max("int64")` or `Max(score="float64", label=Key)`."""
+
+    op = kernels.MAX
+
+
+class Reducer(Combiner):
+    """Your own combiner, as in `Reducer(operator.or_, 0)`.
+
+    Parameters
+    ----------
+    function : callable
+        Takes two values and returns one. It must be commutative and associative. A NumPy ufunc
+        runs over whole arrays; any other function is called for each pair.
+    identity : object
+        The value of no messages.
+    type : optional
+        By default the type of `identity`. With fields in its place, values are dicts.
+    """
+
+    def __init__(
+        self, function: Callable[[Any, Any], Any], identity: Any, type: Any = None, **fields: Any
+    ) -> None:
+        if type is None and not fields.keys() - {"sticky"}:
+            type = Field.declared("identity", identity).type
+        super().__init__(type, **fields)
+        self.function, self.neutral = function, identity
+
+    def identity(self) -> Columns:
+        return self.from_rows([self.neutral], "The reducer's identity")
+
+    def combine(
+        self, positions: np.ndarray, values: Columns, size: int
+    ) -> tuple[Columns, np.ndarray]:
+        sort = CountingSort(positions, size)
+        values = sort.apply_all(values)
+        received = np.diff(sort.offsets) > 0
+        starts = sort.offsets[:-1][received].astype(np.int64)
+        if isinstance(self.function, np.ufunc) and isinstance(values.get(MESSAGE), np.ndarray):
+            reduced = self.coerce(
+                self.function.reduceat(values[MESSAGE], starts), None, "The reducer"
+            )
+        else:
+            rows = self.to_rows(values)
+            groups = (rows[start:stop] for start, stop in pairwise([*starts, len(rows)]))
+            reduced = self.from_rows([reduce(self.function, g) for g in groups], "The reducer")
+        return self._spread(reduced, np.where(received, np.cumsum(received) - 1, -1))

@@ -1,0 +1,155 @@
+"""The types of columns, messages and aggregates."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bsp_dask.errors import ProgramError
+from bsp_dask.kernels.columns import Column, is_number
+from bsp_dask.kernels.ids import distinct
+from bsp_dask.kernels.sorting import offsets_of
+
+NO_KEY = -1
+
+# What `parse` gives: an Arrow type, Key, a List, or a dict of these for a record.
+Type: TypeAlias = Any
+
+
+class Key:
+    """The type of a reference to a vertex. It comes out as an id.
+
+    A vectorised program handles it as the vertex's key, an int64, with -1 for none. A per-vertex
+    program handles it as the id, with None for none.
+    """
+
+
+@dataclass(frozen=True)
+class List:
+    """The type of a list, as in `List("int64")`, `List(Key)` or `List({"score": "float64"})`."""
+
+    item: Type
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "item", parse(self.item))
+
+
+def parse(type: Any) -> Type:
+    if type is Key or isinstance(type, List | pa.DataType):
+        return type
+    if isinstance(type, Mapping) and type:
+        return {name: parse(field) for name, field in type.items()}
+    if type in (str, "str", "string"):
+        return pa.large_string()
+    try:
+        if type is not None and is_number(number := pa.from_numpy_dtype(np.dtype(type))):
+            return number
+    except (TypeError, pa.ArrowException):
+        pass
+    raise ProgramError(
+        f"{type!r} is not a type. Use a number type such as 'int64', 'float64' or 'bool', or "
+        "'string', bsp.Key or bsp.List(...)."
+    )
+
+
+def with_ids(type: Type, id_type: pa.DataType) -> Type:
+    """The type with ids in place of keys."""
+    if isinstance(type, List):
+        return List(with_ids(type.item, id_type))
+    if isinstance(type, dict):
+        return {name: with_ids(field, id_type) for name, field in type.items()}
+    return id_type if type is Key else type
+
+
+def has_keys(type: Type) -> bool:
+    return with_ids(type, pa.null()) != type
+
+
+def storage(type: Type) -> pa.DataType:
+    if isinstance(type, List):
+        return pa.large_list(storage(type.item))
+    if isinstance(type, dict):
+        return pa.struct({name: storage(field) for name, field in type.items()})
+    return pa.int64() if type is Key else type
+
+
+def map_keys(type: Type, column: Column, function: Callable[[Column], Column]) -> Column:
+    """The column with `function` applied to each array of references in it, however deep."""
+    if type is Key:
+        return function(column)
+    if not has_keys(type):
+        return column
+    nulls = column.is_null() if column.null_count else None
+    if isinstance(type, List):
+        offsets = offsets_of(pc.list_value_length(column).fill_null(0).to_numpy())
+        items = map_keys(type.item, column.flatten(), function)
+        return pa.LargeListArray.from_arrays(offsets, items, mask=nulls)
+    fields = [map_keys(t, field, function) for t, field in zip(type.values(), column.flatten())]
+    return pa.StructArray.from_arrays(fields, [*type], mask=nulls)
+
+
+def keys_in(type: Type, column: Column) -> list[Column]:
+    """The arrays of references in a column."""
+    found: list[Column] = []
+
+    def note(keys: Column) -> Column:
+        found.append(keys)
+        return keys
+
+    map_keys(type, column, note)
+    return found
+
+
+def as_keys(column: Column) -> np.ndarray:
+    return column if isinstance(column, np.ndarray) else column.fill_null(NO_KEY).to_numpy()
+
+
+def distinct_keys(columns: Mapping[str, Column], types: Mapping[str, Type]) -> np.ndarray:
+    """The keys that the columns refer to, sorted."""
+    found = [as_keys(keys) for name, type in types.items() for keys in keys_in(type, columns[name])]
+    keys, _ = distinct(np.empty(0, np.int64), *found)
+    return keys[keys != NO_KEY]
+
+
+@dataclass(frozen=True)
+class Field:
+    """A column of the vertices, of the edges or of messages."""
+
+    type: Type
+    nullable: bool
+    initial: Any = None
+
+    @staticmethod
+    def of_type(type: Any) -> "Field":
+        type = parse(type)
+        if isinstance(type, pa.DataType) and is_number(type):
+            return Field(type, False, type.to_pandas_dtype()(0).item())
+        return Field(type, True, [] if isinstance(type, List) else None)
+
+    @staticmethod
+    def declared(name: str, declaration: Any) -> "Field":
+        """From an entry of `state`: an initial value, or a type."""
+        if isinstance(declaration, type | List | pa.DataType | np.dtype | Mapping):
+            return Field.of_type(declaration)
+        if isinstance(declaration, str):
+            return Field(pa.large_string(), True, declaration)
+        if isinstance(declaration, bool | int | float | np.number | np.bool_):
+            return Field(parse(np.asarray(declaration).dtype), False, declaration)
+        raise ProgramError(
+            f"Column {name!r} is declared as {declaration!r}. Give its initial number or string, "
+            "or a type such as bsp.Key or bsp.List('int64')."
+        )
+
+    def with_ids(self, id_type: pa.DataType) -> "Field":
+        return Field(with_ids(self.type, id_type), self.nullable, self.initial)
+
+
+def schema_of(fields: Mapping[str, Field], id_type: pa.DataType) -> pa.Schema:
+    """The schema of the columns as they come out."""
+    return pa.schema(
+        pa.field(name, storage(with_ids(field.type, id_type)), field.nullable)
+        for name, field in fields.items()
+    )

@@ -1,0 +1,233 @@
+"""Programs written for one vertex at a time: an adapter that calls them over a batch."""
+
+from __future__ import annotations
+
+import copy
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from bsp_dask.errors import ProgramError
+from bsp_dask.graph.layout import Id
+from bsp_dask.kernels.columns import Column
+from bsp_dask.kernels.hashing import chain, uniform
+from bsp_dask.pregel.batch import Batch
+from bsp_dask.pregel.program import Direction, Program
+from bsp_dask.pregel.values import to_list
+
+
+class VertexProgram(Program):
+    """Base of programs whose phases take one `Vertex` and the list of its messages."""
+
+    def _compute(
+        self, method: Callable[..., None], batch: Batch, arguments: Mapping[str, Any]
+    ) -> None:
+        notes = _Notes(batch)
+        for position, (id, messages) in enumerate(zip(batch.ids.tolist(), batch._inbox.lists())):
+            try:
+                method(Vertex(notes, position, id), messages, **arguments)
+            except Exception as error:
+                error.add_note(f"at vertex {id!r}")
+                raise
+        notes.carry_out()
+
+
+class Vertex:
+    """One vertex. `vertex[name]` reads or assigns a column."""
+
+    __slots__ = ("_draws", "_last_route", "_notes", "_position", "_turn", "id")
+
+    def __init__(self, notes: _Notes, position: int, id: Id) -> None:
+        self._notes, self._position, self.id = notes, position, id
+        self._draws = self._turn = 0
+        self._last_route: Any = None
+
+    @property
+    def superstep(self) -> int:
+        return self._notes.batch.superstep
+
+    @property
+    def num_vertices(self) -> int:
+        return self._notes.batch.num_vertices
+
+    @property
+    def aggregates(self) -> Mapping[str, Any]:
+        """Their values at the last barrier."""
+        return self._notes.batch.aggregates
+
+    @property
+    def edges(self) -> list[Edge]:
+        """The out-edges, by destination."""
+        return self._notes.outgoing.of(self)
+
+    @property
+    def in_edges(self) -> list[Edge]:
+        """The in-edges, by source."""
+        return self._notes.incoming.of(self)
+
+    def degree(self, direction: Direction = "out") -> int:
+        return self._notes.degrees[direction][self._position]
+
+    def __getitem__(self, name: str) -> Any:
+        return self._notes.columns[name][self._position]
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        self._notes.columns.assign(name, self._position, value)
+
+    def vote_to_halt(self) -> None:
+        self._notes.halted[self._position] = True
+
+    def send(self, id: Id, value: Any = None, /, **fields: Any) -> None:
+        """Send a value, or fields, to any vertex."""
+        self._post(None, id, fields or value)
+
+    def send_to_neighbors(
+        self,
+        value: Any = None,
+        /,
+        *,
+        direction: Direction = "out",
+        plus: str | None = None,
+        times: str | None = None,
+        **fields: Any,
+    ) -> None:
+        """Send along each edge. `plus` or `times` names an edge column to weigh the first field."""
+        self._post((direction, plus, times), None, fields or value)
+
+    def aggregate(self, **contributions: Any) -> None:
+        for name, value in contributions.items():
+            self._notes.contributions[name].append(_frozen(value))
+
+    def random(self) -> float:
+        """A float in [0, 1) that depends only on the seed, the id, the superstep and the draw."""
+        self._draws += 1
+        stream = self._notes.batch._streams[self._position : self._position + 1]
+        return float(uniform(chain(stream, self._draws))[0])
+
+    def add_vertex(self, id: Id, /, **columns: Any) -> None:
+        self._request("add_vertices", (id,), columns)
+
+    def remove_vertex(self, id: Id, /) -> None:
+        self._request("remove_vertices", (id,), {})
+
+    def add_edge(self, src: Id, dst: Id, /, **columns: Any) -> None:
+        self._request("add_edges", (src, dst), columns)
+
+    def remove_edge(self, src: Id, dst: Id, /) -> None:
+        self._request("remove_edges", (src, dst), {})
+
+    def _post(self, route: Any, to: Id | None, value: Any) -> None:
+        # All vertices' messages of one turn and route go in one call, and turns keep their order.
+        self._turn += route is not None or self._last_route is not None
+        self._last_route = route
+        self._notes.messages[self._turn, route].append((self._position, to, _frozen(value)))
+
+    def _request(self, verb: str, ids: tuple[Id, ...], columns: dict[str, Any]) -> None:
+        self._notes.requests[verb, *columns].append((*ids, *map(_frozen, columns.values())))
+
+
+class Edge:
+    """An edge from `src` to `dst`. `edge[name]` reads a column, or assigns it on an out-edge."""
+
+    __slots__ = ("_columns", "_position", "dst", "src")
+
+    def __init__(self, columns: _Lists, position: int, src: Id, dst: Id) -> None:
+        self._columns, self._position, self.src, self.dst = columns, position, src, dst
+
+    def __getitem__(self, name: str) -> Any:
+        return self._columns[name][self._position]
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        self._columns.assign(name, self._position, value)
+
+
+def _frozen(value: Any) -> Any:
+    """A value as it is now, whatever the program does to it later."""
+    return copy.deepcopy(value) if isinstance(value, list | dict | np.ndarray) else value
+
+
+class _Lists(dict[str, list[Any]]):
+    """Columns as Python lists, made on first use."""
+
+    def __init__(self, read: Callable[[str], Column], writable: bool = False) -> None:
+        self.read, self.writable = read, writable
+        self.changed: set[str] = set()
+
+    def __missing__(self, name: str) -> list[Any]:
+        column = self.read(name)
+        if self.writable and isinstance(column, pa.Array) and pa.types.is_nested(column.type):
+            self.changed.add(name)  # a list can change without an assignment
+        self[name] = to_list(column)
+        return self[name]
+
+    def assign(self, name: str, position: int, value: Any) -> None:
+        self[name][position] = _frozen(value)
+        self.changed.add(name)
+
+
+class _EdgeLists:
+    def __init__(self, batch: Batch, direction: Direction) -> None:
+        self.edges, self.outward = batch.edges(direction), direction == "out"
+        self.offsets, self.others = self.edges.offsets.tolist(), self.edges.ids.tolist()
+        self.columns = _Lists(self.edges._column, writable=self.outward)
+
+    def of(self, vertex: Vertex) -> list[Edge]:
+        span = range(self.offsets[vertex._position], self.offsets[vertex._position + 1])
+        if self.outward:
+            return [Edge(self.columns, i, vertex.id, self.others[i]) for i in span]
+        return [Edge(self.columns, i, self.others[i], vertex.id) for i in span]
+
+
+class _Notes:
+    """What the vertices of a batch did, to be done in bulk once all have computed."""
+
+    def __init__(self, batch: Batch) -> None:
+        self.batch = batch
+        self.columns = _Lists(batch._column, writable=True)
+        self.degrees = _Lists(batch.degree)  # type: ignore[arg-type]
+        self.halted = np.zeros(len(batch), bool)
+        self.messages: dict[tuple[int, Any], list[tuple[int, Any, Any]]] = defaultdict(list)
+        self.contributions: dict[str, list[Any]] = defaultdict(list)
+        self.requests: dict[tuple[str, ...], list[tuple[Any, ...]]] = defaultdict(list)
+
+    @cached_property
+    def outgoing(self) -> _EdgeLists:
+        return _EdgeLists(self.batch, "out")
+
+    @cached_property
+    def incoming(self) -> _EdgeLists:
+        return _EdgeLists(self.batch, "in")
+
+    def carry_out(self) -> None:
+        batch = self.batch
+        for name in self.columns.changed:
+            batch[name] = self.columns[name]
+        if "incoming" in vars(self) and self.incoming.columns.changed:
+            raise ProgramError("A vertex can change only its out-edges.")
+        for name in self.outgoing.columns.changed if "outgoing" in vars(self) else ():
+            self.outgoing.edges[name] = self.outgoing.columns[name]
+        batch.vote_to_halt(self.halted)
+
+        for turn, route in sorted(self.messages, key=lambda key: key[0]):
+            senders, ids, rows = map(list, zip(*self.messages[turn, route]))
+            values = batch._outbox.kind.by_field(rows, "The message")
+            if route is None:
+                batch.send(values, ids=ids, sender=senders)
+            else:
+                direction, plus, times = route
+                batch._subset(senders).send_to_neighbors(
+                    values, direction=direction, plus=plus, times=times
+                )
+        for name, rows in self.contributions.items():
+            combiner = batch._work.phase.aggregates.get(name)
+            batch.aggregate(
+                **{name: combiner.by_field(rows, f"Aggregator {name!r}") if combiner else rows}
+            )
+        for (verb, *names), requests in self.requests.items():
+            lists = [*map(list, zip(*requests))]
+            ends = len(lists) - len(names)
+            getattr(batch, verb)(*lists[:ends], **dict(zip(names, lists[ends:])))
