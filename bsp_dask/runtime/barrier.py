@@ -106,6 +106,9 @@ class _Tasks:
     def __dask_keys__(self) -> list[Any]:
         return self.keys
 
+    def __dask_tokenize__(self) -> Any:
+        return self.keys[-1]  # it is unique, and Dask would otherwise hash all the data
+
     def __dask_postcompute__(self) -> tuple[Callable[..., Any], tuple[()]]:
         return list, ()
 
