@@ -1,6 +1,6 @@
 """Pregel, the bulk-synchronous "think like a vertex" model, on Dask DataFrames."""
 
-from bsp_dask.algorithms import pagerank
+from bsp_dask.algorithms import bfs, connected_components, pagerank, path, shortest_paths
 from bsp_dask.errors import ClusterError, Error, NotConverged, ProgramError, SnapshotError
 from bsp_dask.graph import Graph
 from bsp_dask.io import read_graph, write
@@ -57,11 +57,15 @@ __all__ = [
     "Totals",
     "Vertex",
     "VertexProgram",
+    "bfs",
+    "connected_components",
     "pagerank",
+    "path",
     "phase",
     "read_graph",
     "resume",
     "run",
+    "shortest_paths",
     "snapshots",
     "steps",
     "write",

@@ -8,7 +8,7 @@ import numpy as np
 
 from bsp_dask.errors import ProgramError
 from bsp_dask.kernels.columns import Column, concat, put, take
-from bsp_dask.kernels.jit import read_only
+from bsp_dask.kernels.ids import distinct
 from bsp_dask.kernels.sorting import CountingSort, offsets_of, owners, spans
 from bsp_dask.pregel.values import coerce, expose
 from bsp_dask.pregel.work import Work, undeclared
@@ -34,7 +34,7 @@ class Edges:
                 starts = offsets[rows].astype(np.int64)
                 self._offsets.append(offsets_of(offsets[1:][rows] - starts))
                 self._chosen[side] = spans(starts, self._offsets[-1])
-        self.offsets = read_only(np.sum(self._offsets, axis=0))
+        self.offsets = expose(np.sum(self._offsets, axis=0))
 
     def __len__(self) -> int:
         return int(self.offsets[-1])
@@ -42,13 +42,27 @@ class Edges:
     @cached_property
     def owner(self) -> np.ndarray:
         """The position in the batch of each edge's own vertex."""
-        return read_only(owners(self.offsets).astype(np.int64))
+        return expose(owners(self.offsets).astype(np.int64))
 
     @cached_property
     def keys(self) -> np.ndarray:
         """The key of each edge's other end."""
         layout = self._work.vertices.layout
         return expose(self._by_slot(lambda side: self._work.adjacency(side).slot_keys(layout)))
+
+    @cached_property
+    def neighbors(self) -> tuple[np.ndarray, np.ndarray]:
+        """The distinct keys of the other ends, sorted, and each edge's position among them.
+
+        With it a program asks about each neighbour once, and makes no array with a key per edge.
+        """
+        (side, chosen), *others = self._chosen.items()
+        if others or chosen is not None:
+            keys, positions = distinct(self.keys)
+        else:
+            edges = self._work.adjacency(side)
+            keys, positions = edges.slot_keys(self._work.vertices.layout), edges.slots
+        return read_only(keys), read_only(positions)
 
     @cached_property
     def ids(self) -> np.ndarray:

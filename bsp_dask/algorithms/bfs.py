@@ -1,0 +1,91 @@
+"""Breadth-first search: each vertex's number of hops from the nearest source, along out-edges.
+
+Weights play no part. The predecessor is the smallest id among the neighbours one hop nearer.
+
+The first levels take a superstep each, so that a vertex sends once; most graphs end there. In a
+deeper one each partition then searches ahead on its own edges, and corrects itself when a shorter
+way comes in. A superstep then goes to each crossing between partitions, rather than to each level.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import dask.dataframe as dd
+import numpy as np
+
+from bsp_dask.algorithms.shortest_paths import Fields, among, checked_sources
+from bsp_dask.errors import Error
+from bsp_dask.graph import Graph
+from bsp_dask.pregel import Batch, Call, Id, Key, Master, Min, Program, phase, run
+
+STEP = Min(depth="int64", via=Key)
+UNREACHED = np.iinfo(np.int64).max
+SHALLOW_LEVELS = 8
+
+
+def bfs(
+    graph: Graph, *, source: Id | Sequence[Id], max_depth: int | None = None, **options: Any
+) -> dd.DataFrame:
+    """Count the hops from a source to every vertex.
+
+    Parameters
+    ----------
+    source : id or list of ids
+        Where the search starts. With several, each vertex gets its depth from the nearest.
+    max_depth : int, optional
+        Leave the vertices beyond this many hops unreached.
+
+    Returns
+    -------
+    dask.dataframe.DataFrame
+        The columns ``depth``, which is null where the search did not reach, and ``predecessor``,
+        which is null there and at the sources, indexed by ``id``. `path` turns it into a route.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> graph = Graph(pd.DataFrame({"src": [1, 2, 4], "dst": [2, 3, 3]}))
+    >>> bfs(graph, source=1).compute()["depth"].to_dict()
+    {1: 0, 2: 1, 3: 2, 4: None}
+    """
+    if max_depth is not None and not (isinstance(max_depth, int | np.integer) and max_depth >= 0):
+        raise Error(f"max_depth must be an integer of 0 or more, not {max_depth!r}.")
+    result = run(graph, Bfs(checked_sources(graph, source), max_depth), **options).vertices
+    depth = result["depth"].astype("Int64").mask(result["depth"] == UNREACHED)
+    return result.assign(depth=depth)[["depth", "predecessor"]]
+
+
+@dataclass(frozen=True)
+class Bfs(Program):
+    sources: tuple[Id, ...]
+    max_depth: int | None = None
+
+    state = {"depth": UNREACHED, "predecessor": Key}
+
+    def master(self) -> Master:
+        totals = yield Call(self.start)
+        while not totals.halted:
+            totals = yield Call(self.visit if totals.superstep < SHALLOW_LEVELS else self.explore)
+
+    @phase(sends=STEP)
+    def start(self, v: Batch, _: Fields) -> None:
+        self._reach(v, among(v, self.sources), 0)
+
+    @phase(sends=STEP)
+    def visit(self, v: Batch, best: Fields) -> None:
+        nearer = best["depth"] < v["depth"]
+        tied = (best["depth"] == v["depth"]) & (best["via"] < v["predecessor"])
+        v["predecessor"] = np.where(nearer | tied, best["via"], v["predecessor"])
+        self._reach(v, nearer, best["depth"])
+
+    @phase(sends=STEP, local=True)
+    def explore(self, v: Batch, best: Fields) -> None:
+        self.visit(v, best)
+
+    def _reach(self, v: Batch, reached: np.ndarray, depth: np.ndarray | int) -> None:
+        v["depth"] = np.where(reached, depth, v["depth"])
+        if self.max_depth is not None:
+            reached = reached & (depth < self.max_depth)
+        v.send_to_neighbors(depth=depth + 1, via=v.keys, where=reached)
+        v.vote_to_halt()

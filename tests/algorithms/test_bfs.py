@@ -1,0 +1,88 @@
+import networkx as nx
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import bsp_dask as bsp
+from tests.algorithms.support import (
+    GRAPHALYTICS,
+    Case,
+    assert_resumes,
+    cases,
+    chain,
+    counted,
+    graph_of,
+    graphalytics,
+    ids_in_order,
+    random_case,
+    real,
+    values,
+)
+
+
+def assert_agrees_with_networkx(case, sources, max_depth=None):
+    result = bsp.bfs(case.graph, source=sources, max_depth=max_depth)
+    twin = case.twin.to_directed()
+    layers = [*nx.bfs_layers(twin, {*sources})][: None if max_depth is None else max_depth + 1]
+    depth = {id: level for level, layer in enumerate(layers) for id in layer}
+    before = {
+        id: min((u for u in twin.pred[id] if depth.get(u) == level - 1), default=None)
+        for id, level in depth.items()
+    }
+    assert values(result, "depth") == dict.fromkeys(case.ids) | depth
+    assert values(result, "predecessor") == dict.fromkeys(case.ids) | before
+    assert result["depth"].dtype == "Int64"
+
+
+@given(cases(min_vertices=1), st.none() | st.integers(0, 3), st.data())
+def test_agrees_with_networkx(case, max_depth, data):
+    sources = data.draw(st.lists(st.sampled_from(case.ids), min_size=1, max_size=3))
+    assert_agrees_with_networkx(case, sources, max_depth)
+
+
+def test_agrees_with_networkx_on_a_cluster(client):
+    case = random_case()
+    assert_agrees_with_networkx(case, case.ids[:2])
+
+
+@pytest.mark.parametrize(("npartitions", "max_depth"), [(1, None), (3, None), (3, 15)])
+def test_searching_ahead_in_a_deep_graph_keeps_depths_and_ties(npartitions, max_depth):
+    ids = ids_in_order("shuffled", 225).tolist()
+    grid = nx.convert_node_labels_to_integers(nx.grid_2d_graph(15, 15))
+    case = Case(ids, [(ids[a], ids[b]) for a, b in grid.edges], False, npartitions)
+    assert_agrees_with_networkx(case, ids[:1], max_depth)
+
+
+def test_resumes():
+    graph, ids = chain(30, npartitions=2)
+    assert_resumes(bsp.bfs, graph, stops=[3, 11], source=ids[0])
+
+
+@pytest.mark.parametrize("variant", GRAPHALYTICS)
+def test_graphalytics(shared, variant):
+    graph, parameters, expected = graphalytics(shared, "bfs", variant)
+    expected = {id: None if depth == 2**63 - 1 else depth for id, depth in expected.items()}
+    assert values(bsp.bfs(graph, **parameters), "depth") == expected
+
+
+def test_roads_take_far_fewer_supersteps_than_levels(shared):
+    result, supersteps = counted(bsp.bfs, real(shared, "roads", npartitions=4), source=0)
+    assert result["depth"].max().compute() == 601
+    assert supersteps < 100
+
+
+@pytest.mark.parametrize("npartitions", [127, 128, 129, 257])
+def test_no_row_is_lost_on_many_partitions(npartitions):
+    graph = graph_of(*((0, leaf) for leaf in range(1, 2001)), npartitions=npartitions)
+    assert graph.npartitions == npartitions
+    assert bsp.bfs(graph, source=0).compute()["depth"].tolist() == [0] + [1] * 2000
+
+
+def test_weights_play_no_part_even_if_negative():
+    assert values(bsp.bfs(graph_of((1, 2, -5)), source=1), "depth") == {1: 0, 2: 1}
+
+
+@pytest.mark.parametrize("max_depth", [-1, 1.5, "2"])
+def test_a_bad_max_depth_is_refused(max_depth):
+    with pytest.raises(bsp.Error, match="max_depth"):
+        bsp.bfs(graph_of((1, 2)), source=1, max_depth=max_depth)
