@@ -66,14 +66,19 @@ def _hash_values(array: pa.Array) -> np.ndarray:
         return _hash_runs(np.append(0, ends), hash_column(array.flatten()))
     if pa.types.is_decimal(type):
         array = array.cast(pa.large_string())
-    array = array.cast(pa.large_binary())
-    _, offsets, data = array.buffers()
-    offsets = np.frombuffer(offsets, np.int64)[array.offset : array.offset + len(array) + 1]
-    return _hash_runs(offsets, np.frombuffer(data or b"", np.uint8))
+    return _hash_runs(*buffers(array))
+
+
+def buffers(strings: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """The offsets and bytes of strings, of which there is at least one."""
+    strings = strings.cast(pa.large_binary())
+    _, offsets, data = strings.buffers()
+    span = slice(strings.offset, strings.offset + len(strings) + 1)
+    return np.frombuffer(offsets, np.uint64)[span], np.frombuffer(data or b"", np.uint8)
 
 
 @inline
-def _mix(x: np.uint64) -> np.uint64:
+def mix(x: np.uint64) -> np.uint64:
     """The step of SplitMix64."""
     x += np.uint64(0x9E3779B97F4A7C15)
     x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -85,7 +90,7 @@ def _mix(x: np.uint64) -> np.uint64:
 def _chain(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     hashes = np.empty(len(first), np.uint64)
     for i in range(len(first)):
-        hashes[i] = _mix(_mix(first[i]) ^ second[i])
+        hashes[i] = mix(mix(first[i]) ^ second[i])
     return hashes
 
 
@@ -95,8 +100,8 @@ def _hash_runs(offsets: np.ndarray, items: np.ndarray) -> np.ndarray:
     for i in range(len(hashes)):
         state = np.uint64(3)
         for j in range(offsets[i], offsets[i + 1]):
-            state = _mix(state) ^ np.uint64(items[j])
-        hashes[i] = _mix(state)
+            state = mix(state) ^ np.uint64(items[j])
+        hashes[i] = mix(state)
     return hashes
 
 
@@ -105,5 +110,5 @@ def checksum_pairs(first: np.ndarray, second: np.ndarray) -> int:
     """A checksum of pairs of uint32, without an array of hashes."""
     total = np.uint64(0)
     for i in range(len(first)):
-        total += _mix(np.uint64(first[i]) << np.uint64(32) | np.uint64(second[i]))
+        total += mix(np.uint64(first[i]) << np.uint64(32) | np.uint64(second[i]))
     return total  # type: ignore[return-value]

@@ -2,15 +2,18 @@
 
 from bisect import bisect_left
 from collections.abc import Sequence
+from itertools import count
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bsp_dask.kernels.columns import take, whole
-from bsp_dask.kernels.jit import inline, kernel
-from bsp_dask.kernels.sorting import owners
+from bsp_dask.kernels.columns import bits, take, whole
+from bsp_dask.kernels.hashing import mix
+from bsp_dask.kernels.jit import AHEAD, inline, kernel, prefetch
+from bsp_dask.kernels.sorting import offsets_of, owners
+from bsp_dask.kernels.strings import match, quick_hash, sort_order
 
 _ONE, _SIX, _LOW = np.uint64(1), np.uint64(6), np.uint64(63)
 
@@ -29,8 +32,10 @@ def distinct(*arrays: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     low = min(array.min() for array in arrays)
     words = (int(max(array.max() for array in arrays)) - int(low)) // 64 + 1
     if words > size + 4096:
-        values, codes = _by_hashing(pa.chunked_array(arrays))
-        return values.to_numpy(), codes
+        values = np.concatenate(arrays)
+        firsts, codes = _number(values)
+        order = np.argsort(values[firsts])
+        return values[firsts[order]], _renumber(codes, order)
 
     bitmap = np.zeros(words, np.uint64)
     for array in arrays:
@@ -54,7 +59,7 @@ def distinct_ids(*arrays: pa.Array | pa.ChunkedArray) -> tuple[pa.Array, np.ndar
     if pa.types.is_integer(type):
         values, codes = distinct(*(chunk.to_numpy() for chunk in chunks))
         return pa.array(values), codes
-    return _by_hashing(pa.chunked_array(chunks))
+    return _distinct_strings([chunk for chunk in chunks if len(chunk)])
 
 
 def find(ids: pa.Array, wanted: pa.Array) -> np.ndarray:
@@ -74,14 +79,70 @@ def range_of(ids: pa.Array | pa.ChunkedArray, cuts: Sequence[Any]) -> np.ndarray
     return take(owners(bounds(values, cuts)), codes)
 
 
-def _by_hashing(values: pa.ChunkedArray) -> tuple[pa.Array, np.ndarray]:
-    encoded = pc.dictionary_encode(values).chunks
-    dictionary = encoded[-1].dictionary
-    order = pc.sort_indices(dictionary).to_numpy()
+def _distinct_strings(chunks: list[pa.Array]) -> tuple[pa.Array, np.ndarray]:
+    """Number the strings' hashes, then check that no two strings shared one."""
+    offsets = offsets_of(np.array([*map(len, chunks)]))
+    for seed in count():
+        firsts, codes = _number(np.concatenate([quick_hash(chunk, seed << 32) for chunk in chunks]))
+        by_chunk = np.split(firsts, np.searchsorted(firsts, offsets[1:-1]))
+        values = pa.concat_arrays(
+            [c.take(rows - at) for c, rows, at in zip(chunks, by_chunk, offsets)]
+        )
+        if all(match(c, part, values) for c, part in zip(chunks, np.split(codes, offsets[1:-1]))):
+            break
+    order = sort_order(values)
+    return values.take(order), _renumber(codes, order)
+
+
+def _number(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where each distinct value first appears, and every value's number in that order."""
+    values, codes = bits(values), np.empty(len(values), np.uint32)
+    seen, firsts = np.empty_like(values), np.empty(len(values), np.int64)
+    done, known, size = 0, 0, 1 << 12
+    while done < len(values):
+        done, known = _probe(values, done, known, np.zeros(size, np.uint32), seen, firsts, codes)
+        size *= 8 if size < len(values) // 16 else 2
+    return firsts[:known], codes
+
+
+def _renumber(codes: np.ndarray, order: np.ndarray) -> np.ndarray:
     position = np.empty(len(order), np.uint32)
     position[order] = np.arange(len(order), dtype=np.uint32)
-    codes = np.concatenate([chunk.indices.to_numpy() for chunk in encoded]).view(np.uint32)
-    return dictionary.take(order), take(position, codes)
+    return take(position, codes)
+
+
+@kernel
+def _probe(
+    values: np.ndarray,
+    done: int,
+    known: int,
+    out_table: np.ndarray,
+    out_seen: np.ndarray,
+    out_firsts: np.ndarray,
+    out_codes: np.ndarray,
+) -> tuple[int, int]:
+    """Go on numbering with an empty hash table of codes plus one, until it is a third full."""
+    mask = np.uint64(len(out_table) - 1)
+    for code in range(known):
+        slot = mix(np.uint64(out_seen[code])) & mask
+        while out_table[slot]:
+            slot = (slot + _ONE) & mask
+        out_table[slot] = code + 1
+    for i in range(done, len(values)):
+        if i + 2 * AHEAD < len(values):
+            prefetch(out_table, mix(np.uint64(values[i + 2 * AHEAD])) & mask)
+            prefetch(out_seen, out_table[mix(np.uint64(values[i + AHEAD])) & mask])
+        slot = mix(np.uint64(values[i])) & mask
+        while out_table[slot] and out_seen[out_table[slot] - _ONE] != values[i]:
+            slot = (slot + _ONE) & mask
+        if not out_table[slot]:
+            if 3 * known > len(out_table):
+                return i, known
+            out_seen[known], out_firsts[known] = values[i], i
+            known += 1
+            out_table[slot] = known
+        out_codes[i] = out_table[slot] - _ONE
+    return len(values), known
 
 
 @inline

@@ -6,9 +6,15 @@ from typing import Any
 
 import numba
 import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 # For the small functions that kernels call.
 inline = numba.njit(inline="always")
+
+# How many iterations ahead of its use a value is prefetched.
+AHEAD = 12
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -29,6 +35,21 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
         return compiled(*[a if out else _settled(a) for a, out in zip(arguments, written)])
 
     return call
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """In a kernel, start to bring `array[index]` into the cache. The index may be out of range."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        place = builder.gep(data, [context.cast(builder, arguments[1], index, numba.intp)])
+        word, pointer = cgutils.int32_t, cgutils.voidptr_t
+        type = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, type, "llvm.prefetch.p0")
+        builder.call(function, [builder.bitcast(place, pointer), word(0), word(3), word(1)])
+
+    return numba.void(array, index), generate
 
 
 def read_only(array: np.ndarray) -> np.ndarray:

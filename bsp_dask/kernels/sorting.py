@@ -13,6 +13,11 @@ from bsp_dask.kernels.hashing import hash_column
 from bsp_dask.kernels.jit import kernel
 
 
+# Writing to more places at once than this, beyond the cache, is several times slower.
+STREAMS = 128
+CACHED_ROWS = 200_000
+
+
 class CountingSort:
     """The stable order of `groups`, which lie in `range(count)`, to apply to any column."""
 
@@ -25,7 +30,15 @@ class CountingSort:
         if not isinstance(column, np.ndarray):
             return column.take(self.order)
         out = np.empty(len(column), column.dtype)
-        _scatter(self.groups, bits(column), self.offsets.copy(), bits(out))
+        count = len(self.offsets) - 1
+        if count <= STREAMS or len(column) < CACHED_ROWS:
+            _scatter(self.groups, bits(column), self.offsets.copy(), bits(out))
+        else:
+            shift = min(16, (count // STREAMS).bit_length())
+            tags = np.empty(len(column), np.uint16)
+            _scatter_by_bands(
+                self.groups, bits(column), shift, tags, self.offsets.copy(), bits(out)
+            )
         return out
 
     def apply_all(self, columns: Mapping[str, Column]) -> Columns:
@@ -102,6 +115,33 @@ def _scatter(groups: np.ndarray, values: np.ndarray, out_next: np.ndarray, out: 
         at = out_next[group]
         out_next[group] = at + 1
         out[at] = values[i]
+
+
+@kernel
+def _scatter_by_bands(
+    groups: np.ndarray,
+    values: np.ndarray,
+    shift: int,
+    out_tags: np.ndarray,
+    out_next: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """`_scatter` in two passes: to a few bands of `2**shift` groups, then within each, in cache."""
+    ends = out_next[: -1 : 1 << shift].copy()
+    for i in range(len(groups)):
+        band = np.uint32(groups[i] >> shift)
+        at = ends[band]
+        ends[band] = at + 1
+        out_tags[at], out[at] = groups[i] - (band << shift), values[i]
+    start = np.uint32(0)
+    for band in range(len(ends)):
+        tags, held = out_tags[start : ends[band]], out[start : ends[band]].copy()
+        places = out_next[band << shift :]
+        for i in range(len(held)):
+            at = places[tags[i]]
+            places[tags[i]] = at + 1
+            out[at] = held[i]
+        start = ends[band]
 
 
 @kernel
