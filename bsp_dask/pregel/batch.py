@@ -12,17 +12,28 @@ import pyarrow as pa
 from bsp_dask.errors import ProgramError
 from bsp_dask.graph.layout import Id
 from bsp_dask.kernels import combine
-from bsp_dask.kernels.columns import Column, Columns, take, take_all, to_arrow, to_table
+from bsp_dask.kernels.columns import Column, Columns, take
 from bsp_dask.kernels.hashing import chain, hash_column, uniform
 from bsp_dask.kernels.ids import distinct, find
-from bsp_dask.kernels.jit import read_only
 from bsp_dask.pregel.edges import Edges
+from bsp_dask.pregel.guards import frozen
 from bsp_dask.pregel.inbox import Inbox
-from bsp_dask.pregel.outbox import Outbox, Weighing
+from bsp_dask.pregel.outbox import Outbox
 from bsp_dask.pregel.program import Direction
-from bsp_dask.pregel.reducers import Extreme, Group
+from bsp_dask.pregel.reducers import Combiner, Extreme, Group, value_or_fields
+from bsp_dask.pregel.requests import request
 from bsp_dask.pregel.types import Field, Key, keys_in
-from bsp_dask.pregel.values import check_keys, coerce, expose, initial, is_scalar
+from bsp_dask.pregel.values import (
+    as_ids,
+    check_keys,
+    coerce,
+    copied,
+    expose,
+    is_scalar,
+    pick,
+    refuse_lookalikes,
+)
+from bsp_dask.pregel.weighing import send_along
 from bsp_dask.pregel.work import Work, undeclared
 
 _FLAGS = Field(pa.bool_(), False)
@@ -33,34 +44,49 @@ class Batch:
     """Arrays have a value for each active vertex, in id order. One value stands for all.
 
     `v[name]` reads a column, which is read-only, and `v[name] = values` replaces it.
-
-    Attributes
-    ----------
-    superstep, num_vertices : int
-    directed, weighted : bool
-    aggregates : dict
-        Their values at the last barrier.
     """
 
     def __init__(self, work: Work, rows: np.ndarray | None, inbox: Inbox) -> None:
         self._work, self._rows, self._inbox = work, rows, inbox
         self._draws = 0
-        self.superstep = work.order.superstep
-        self.aggregates = work.order.aggregates
-        self.num_vertices = work.vertices.layout.num_vertices
-        self.directed = work.vertices.layout.directed
-        self.weighted = "weight" in work.edges.columns
 
     def __len__(self) -> int:
         return len(self._work.vertices if self._rows is None else self._rows)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if not name.startswith("_"):
+            raise ProgramError(f"v.{name} cannot be set. Assign a column with v[{name!r}] = ...")
+        super().__setattr__(name, value)
+
     # Reading
+
+    @property
+    def superstep(self) -> int:
+        return self._work.order.superstep
+
+    @property
+    def num_vertices(self) -> int:
+        """Of the whole graph."""
+        return self._work.vertices.layout.num_vertices
+
+    @property
+    def directed(self) -> bool:
+        return self._work.vertices.layout.directed
+
+    @property
+    def weighted(self) -> bool:
+        return "weight" in self._work.edges.columns
+
+    @cached_property
+    def aggregates(self) -> Mapping[str, Any]:
+        """Their values at the last barrier, with ids for references."""
+        return frozen(self._work.order.aggregates)
 
     @cached_property
     def keys(self) -> np.ndarray:
         """Each vertex's rank among all ids: a dense int64 that orders as the id does."""
         rows = np.arange(len(self)) if self._rows is None else self._rows.astype(np.int64)
-        return read_only(rows + self._work.vertices.start)
+        return expose(rows + self._work.vertices.start)
 
     @cached_property
     def ids(self) -> np.ndarray:
@@ -69,15 +95,16 @@ class Batch:
     @property
     def received(self) -> np.ndarray:
         """Whether each vertex has a message. One that has none gets the combiner's identity."""
-        return read_only(self._inbox.received)
+        return expose(self._inbox.received)
 
     def __getitem__(self, name: str) -> Any:
         return expose(self._column(name))
 
     def find(self, ids: Iterable[Id]) -> np.ndarray:
         """The position in the batch of each id, or -1."""
-        wanted = self._as_ids(ids if hasattr(ids, "dtype") else [*ids], None, "find")
-        return find(self._own(self._work.vertices.ids), wanted)
+        own = self._own(self._work.vertices.ids)
+        listed = ids if isinstance(ids, str | int | np.ndarray | pa.Array) else [*ids]
+        return find(own, as_ids(listed, own.type, None, "find"))
 
     def degree(self, direction: Direction = "out", weighted: bool = False) -> np.ndarray:
         """The number of edges, or the sum of their weights.
@@ -99,7 +126,7 @@ class Batch:
 
     def ask(self, keys: np.ndarray, name: str) -> Any:
         """A column's values at other vertices, which the phase must declare with `asks=`."""
-        wanted, codes = distinct(coerce(keys, _KEYS, None, "ask"))
+        wanted, codes = distinct(_as_integers(keys, None, "ask"))
         for declared, values in self._work.answers:
             at = np.searchsorted(declared, wanted)
             if name in values and (at < len(declared)).all() and (declared[at] == wanted).all():
@@ -122,7 +149,8 @@ class Batch:
             raise undeclared(name, columns)
         column = coerce(values, columns[name], len(self), f"Column {name!r}")
         self._check_keys({name: column}, columns, f"Column {name!r}")
-        self._work.assign(name, self._rows, column)
+        plain = isinstance(column, np.ndarray)  # which `assign` copies
+        self._work.assign(name, self._rows, column if plain else copied(column))
 
     def vote_to_halt(self, where: Any = None) -> None:
         """Stay out of later supersteps until a message arrives."""
@@ -145,13 +173,9 @@ class Batch:
         `plus` or `times` names an edge column to add to the first field, or to multiply it by.
         """
         chosen = self._where(where, len(self))
-        values = self._message(fields or value, len(self), chosen)
-        if plus == "weight" and not (self.weighted or times):  # every edge weighs 1
-            first = self._weighed_field()
-            plus, values[first] = None, values[first] + 1
+        rows, values = self._rows_at(chosen), self._message(value, fields, len(self), chosen)
         for side in self._work.sides(direction):
-            by = self._weighing(side, plus, times)
-            self._outbox.along(self._work.adjacency(side), self._rows_at(chosen), values, by)
+            send_along(self._work, self._outbox, side, rows, values, plus, times)
 
     def send(
         self,
@@ -174,23 +198,21 @@ class Batch:
         to = keys if ids is None else ids
         length = len(self) if is_scalar(to) else len(to)
         chosen = self._where(where, length)
-        values = self._message(fields or value, length, chosen)
-        senders = _pick(self._senders(sender, length), chosen)
+        values = self._message(value, fields, length, chosen)
+        senders = self._senders(sender, length, chosen)
         if ids is None:
-            keys = _pick(coerce(keys, _KEYS, length, "keys="), chosen)
+            keys = pick(_as_integers(keys, length, "keys="), chosen)
             check_keys(keys, self.num_vertices, "send", least=0)
             self._outbox.to_keys(keys, values, senders)
         else:
             self._work.refuse_if_local("send to ids")
-            self._outbox.to_ids(self._as_ids(ids, length, "ids=", chosen), values, senders)
+            ids = as_ids(ids, self._work.vertices.ids.type, length, "send", chosen)
+            self._outbox.to_ids(ids, values, senders)
 
-    def aggregate(self, **contributions: Any) -> None:
+    def aggregate(self, /, **contributions: Any) -> None:
         """Contribute arrays of any length, or dicts of them by field, to aggregators."""
         for name, value in contributions.items():
-            combiner = self._work.phase.aggregates.get(name)
-            what = f"Aggregator {name!r}"
-            if combiner is None:
-                raise ProgramError(f"{what} is not declared. Add it to this phase's aggregates=.")
+            combiner, what = self._aggregator(name), f"Aggregator {name!r}"
             arrays = value.values() if isinstance(value, Mapping) else [value]
             lengths = [len(array) for array in arrays if not is_scalar(array)]
             if not lengths and not isinstance(combiner, Extreme):
@@ -207,33 +229,17 @@ class Batch:
     # Asking for changes to the graph. These take ids, since a new vertex has no key.
 
     def add_vertices(self, ids: Any, /, **columns: Any) -> None:
-        self._request("add_vertices", {"id": ids}, columns, self._work.plan.columns)
+        """Here a column of references takes ids too."""
+        request(self._work, "add_vertices", {"id": ids}, columns, len(self))
 
     def remove_vertices(self, ids: Any, /) -> None:
-        self._request("remove_vertices", {"id": ids}, {}, {})
+        request(self._work, "remove_vertices", {"id": ids}, {}, len(self))
 
     def add_edges(self, src: Any, dst: Any, /, **columns: Any) -> None:
-        self._request("add_edges", {"src": src, "dst": dst}, columns, self._work.plan.edge_columns)
+        request(self._work, "add_edges", {"src": src, "dst": dst}, columns, len(self))
 
     def remove_edges(self, src: Any, dst: Any, /) -> None:
-        self._request("remove_edges", {"src": src, "dst": dst}, {}, {})
-
-    def _request(
-        self, kind: str, ends: dict[str, Any], given: dict[str, Any], fields: Mapping[str, Field]
-    ) -> None:
-        self._work.refuse_if_local("change the graph")
-        length = next((len(end) for end in ends.values() if not is_scalar(end)), len(self))
-        columns = {name: self._as_ids(end, length, kind) for name, end in ends.items()}
-        for name in given.keys() - fields.keys():
-            raise undeclared(name, fields, "state" if "id" in ends else "edge_state")
-        for name, field in fields.items():
-            field = field.with_ids(self._work.vertices.ids.type)
-            if name in given:
-                columns[name] = coerce(given[name], field, length, f"Column {name!r}")
-            else:
-                columns[name] = initial(Field(field.type, True, field.initial), length)
-        if length:
-            self._work.requests[kind].append(to_table(take_all(columns, np.arange(length))))
+        request(self._work, "remove_edges", {"src": src, "dst": dst}, {}, len(self))
 
     # What the verbs share
 
@@ -241,7 +247,7 @@ class Batch:
         return Batch(self._work, self._rows_at(np.asarray(positions, np.uint32)), self._inbox)
 
     def _own(self, column: Column) -> Column:
-        return _pick(column, self._rows)
+        return pick(column, self._rows)
 
     def _column(self, name: str) -> Column:
         if name not in self._work.columns:
@@ -256,7 +262,7 @@ class Batch:
         return np.flatnonzero(coerce(where, _FLAGS, length, "where=")).astype(np.uint32)
 
     def _rows_at(self, positions: np.ndarray | None) -> np.ndarray | None:
-        return positions if self._rows is None else _pick(self._rows, positions)
+        return positions if self._rows is None else pick(self._rows, positions)
 
     @property
     def _outbox(self) -> Outbox:
@@ -264,12 +270,19 @@ class Batch:
             raise ProgramError("It sends, but declares no messages. Add sends= to @bsp.phase.")
         return self._work.outbox
 
-    def _message(self, value: Any, length: int, chosen: np.ndarray | None) -> Columns:
+    def _aggregator(self, name: str) -> Combiner:
+        if name not in self._work.phase.aggregates:
+            raise ProgramError(
+                f"Aggregator {name!r} is not declared. Add it to this phase's aggregates=."
+            )
+        return self._work.phase.aggregates[name]
+
+    def _message(
+        self, value: Any, fields: dict[str, Any], length: int, chosen: np.ndarray | None
+    ) -> Columns:
         kind = self._outbox.kind
-        if kind.single and isinstance(value, Mapping):
-            raise ProgramError(f"Its message has one value, and no fields such as {[*value]}.")
-        values = kind.coerce(value, length, "The message")
-        values = {name: _pick(column, chosen) for name, column in values.items()}
+        given = kind.coerce(value_or_fields(value, fields), length, "The message")
+        values = {name: pick(column, chosen) for name, column in given.items()}
         self._check_keys(values, kind.fields, "The message")
         return values
 
@@ -278,7 +291,8 @@ class Batch:
             for keys in keys_in(fields[name].type, column):
                 check_keys(keys, self.num_vertices, what)
 
-    def _senders(self, sender: Any, length: int) -> np.ndarray | None:
+    def _senders(self, sender: Any, length: int, chosen: np.ndarray | None) -> np.ndarray | None:
+        """Their keys, if the messages are delivered in the order of their senders."""
         if not isinstance(self._outbox.kind, Group):
             return None
         if sender is None and length != len(self):
@@ -286,34 +300,13 @@ class Batch:
                 f"It sends {length} messages from {len(self)} vertices, and a Group is ordered by "
                 "sender. Pass sender=, the position in the batch of each one's sender."
             )
-        return self.keys if sender is None else self.keys[coerce(sender, _KEYS, length, "sender=")]
-
-    def _as_ids(
-        self, ids: Any, length: int | None, what: str, chosen: np.ndarray | None = None
-    ) -> pa.Array:
-        field = Field(self._work.vertices.ids.type, True)
-        if getattr(getattr(ids, "dtype", None), "kind", "") == "f" and np.size(ids):
-            raise ProgramError(f"{what} got floats, which cannot hold every id. Give integers.")
-        array = to_arrow(_pick(coerce(ids, field, length, what), chosen))
-        if array.null_count:
-            raise ProgramError(f"{what} got None where an id is needed.")
-        return array
-
-    def _weighing(self, side: str, plus: str | None, times: str | None) -> Weighing:
-        if plus and times:
-            raise ProgramError("Give plus= or times=, not both.")
-        name, mode = (plus, combine.PLUS) if plus else (times, combine.TIMES)
-        if name is None or (times == "weight" and not self.weighted):
-            return Weighing()
-        return self._work.weighing(
-            side, name, mode, self._outbox.kind.fields[self._weighed_field()]
-        )
-
-    def _weighed_field(self) -> str:
-        name, field = next(iter(self._outbox.kind.fields.items()))
-        if field.nullable or field.type == pa.bool_():
-            raise ProgramError("plus= and times= need a message whose first field is a number.")
-        return name
+        at = np.arange(length) if sender is None else _as_integers(sender, length, "sender=")
+        at = pick(at, chosen)
+        if len(at) and not (at.min() >= 0 and at.max() < len(self)):
+            raise ProgramError(
+                "sender= takes positions in the batch, such as edges.owner, and not keys or ids."
+            )
+        return np.asarray(self.keys)[at]
 
     @cached_property
     def _streams(self) -> np.ndarray:
@@ -326,5 +319,6 @@ class Batch:
         )
 
 
-def _pick(column: Column, positions: np.ndarray | None) -> Column:
-    return column if positions is None or column is None else take(column, positions)
+def _as_integers(values: Any, length: int | None, what: str) -> np.ndarray:
+    refuse_lookalikes(values, what)
+    return coerce(values, _KEYS, length, what)

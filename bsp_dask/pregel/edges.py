@@ -62,7 +62,7 @@ class Edges:
         else:
             edges = self._work.adjacency(side)
             keys, positions = edges.slot_keys(self._work.vertices.layout), edges.slots
-        return read_only(keys), read_only(positions)
+        return expose(keys), expose(positions)
 
     @cached_property
     def ids(self) -> np.ndarray:

@@ -54,7 +54,7 @@ class Outbox:
             return
         self.count += count
         first, *others = values.values()
-        if not isinstance(self.kind, Arithmetic) or not isinstance(first, np.ndarray):
+        if not isinstance(self.kind, Arithmetic) or not self.kind.has_kernel(first):
             self._one_by_one(edges, self._all(rows), values, by)
         elif others and isinstance(self.kind, Extreme):
             self._push_best(edges, self._all(rows), values, by, self.kind)
@@ -121,7 +121,7 @@ class Outbox:
         self, edges: Adjacency, rows: np.ndarray, values: Columns, by: Weighing, kind: Extreme
     ) -> None:
         (name, first), *others = values.items()
-        ties = kind.ranks([column for _, column in others])
+        ties = kind.ranks(dict(others))
         size = len(edges.routes)
         best, winner, received = (
             np.empty(size, first.dtype),

@@ -12,6 +12,7 @@ import pyarrow as pa
 from bsp_dask.errors import ProgramError
 from bsp_dask.graph.mutation import Missing
 from bsp_dask.graph.partitioned import Partitioned
+from bsp_dask.kernels.columns import is_number
 from bsp_dask.pregel.program import Phase, Program, phases_of
 from bsp_dask.pregel.reducers import Combiner, Message
 from bsp_dask.pregel.types import Field, has_keys
@@ -19,7 +20,6 @@ from bsp_dask.pregel.vertex import VertexProgram
 from bsp_dask.runtime.shipping import Shipped
 
 HALTED = "halted"
-WEIGHT = Field(pa.float64(), False, 1.0)
 
 
 @dataclass(frozen=True)
@@ -41,10 +41,7 @@ class Plan:
                 {},
             )
             if "weight" in plan.edge_columns:
-                start = plan.edge_columns["weight"].initial
-                plan.edge_columns["weight"] = (
-                    WEIGHT if start is None else replace(WEIGHT, initial=start)
-                )
+                plan.edge_columns["weight"] = _as_weight(plan.edge_columns["weight"])
             if isinstance(program, VertexProgram):
                 plan = plan._with_ids(graph.layout.id_type)
             plan._gather_aggregators()
@@ -101,9 +98,20 @@ class Plan:
                 )
 
 
+def _as_weight(field: Field) -> Field:
+    """Weights are floats however they are declared, and a new edge weighs 1 unless they are."""
+    if not isinstance(field.type, pa.DataType) or not is_number(field.type):
+        raise ProgramError("The edge column 'weight' holds numbers. Choose another name.")
+    return Field(pa.float64(), False, 1.0 if field.initial is None else field.initial)
+
+
 def _fields(
     schema: pa.Schema, declared: Mapping[str, Any], reserved: tuple[str, ...]
 ) -> dict[str, Field]:
+    if not isinstance(declared, Mapping) or not all(isinstance(name, str) for name in declared):
+        raise ProgramError(
+            f"`state` and `edge_state` are dicts of initial values by name, not {declared!r}."
+        )
     for name in declared.keys() & reserved:
         raise ProgramError(f"The column name {name!r} is taken. Choose another.")
     if HALTED in reserved and HALTED in schema.names and schema.field(HALTED).type != pa.bool_():
@@ -111,15 +119,11 @@ def _fields(
             f"The graph's vertex column {HALTED!r} clashes with the halt flags. Rename it."
         )
     given = {
-        f.name: Field(f.type, f.nullable or not _plain(f.type))
+        f.name: Field(f.type, f.nullable or not is_number(f.type))
         for f in schema
         if f.name not in reserved
     }
     return given | {name: Field.declared(name, value) for name, value in declared.items()}
-
-
-def _plain(type: pa.DataType) -> bool:
-    return not Field.of_type(type).nullable
 
 
 @contextmanager

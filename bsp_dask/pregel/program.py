@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias, TypeVar
 
 from bsp_dask.errors import ProgramError
 from bsp_dask.graph.mutation import Missing
+from bsp_dask.pregel.guards import frozen
 from bsp_dask.pregel.reducers import Combiner, Extreme, Message
 
 if TYPE_CHECKING:
@@ -55,7 +56,7 @@ class Program:
     def _compute(
         self, method: Callable[..., None], batch: Batch, arguments: Mapping[str, Any]
     ) -> None:
-        method(batch, batch._inbox.exposed(), **arguments)
+        method(batch, batch._inbox.exposed(), **frozen(arguments))
 
 
 class Ask:
@@ -113,19 +114,29 @@ def phase(
         raise ProgramError(
             f"sends= takes Sum, Min, Max, Reducer or Group of a type, not {sends!r}."
         )
-    if not all(isinstance(combiner, Combiner) for combiner in (aggregates or {}).values()):
-        raise ProgramError("Each of aggregates= must be a Sum, Min, Max or Reducer of a type.")
+    if getattr(sends, "sticky", False):
+        raise ProgramError("Only an aggregator can be sticky. Keep a running value in `state`.")
+    aggregates = {} if aggregates is None else aggregates
+    if not isinstance(aggregates, Mapping) or not _all(aggregates.values(), Combiner):
+        raise ProgramError("aggregates= takes a dict of Sum, Min, Max or Reducer of a type.")
+    asked: Any = tuple(asks) if isinstance(asks, list | tuple) else (asks,)
+    if not _all(asked, Ask):
+        raise ProgramError("asks= takes a bsp.Ask(...), or a list of them.")
     if local and (not isinstance(sends, Extreme) or aggregates or asks):
         raise ProgramError("A local phase sends Min or Max, and neither aggregates nor asks.")
-    declared = Phase(
-        sends, dict(aggregates or {}), (asks,) if isinstance(asks, Ask) else (*asks,), local
-    )
+    declared = Phase(sends, dict(aggregates), asked, local)
 
     def mark(method: F) -> F:
+        if inspect.isgeneratorfunction(method) or inspect.iscoroutinefunction(method):
+            raise ProgramError(f"The phase {method.__name__} must not yield or be async.")
         method.phase = declared  # type: ignore[attr-defined]
         return method
 
     return mark
+
+
+def _all(values: Iterable[Any], kind: type) -> bool:
+    return all(isinstance(value, kind) for value in values)
 
 
 def phases_of(program: Program) -> dict[str, Phase]:
@@ -144,9 +155,26 @@ class Call:
     def __init__(
         self, phase: Callable[..., None], /, *, wake: bool = False, **arguments: Any
     ) -> None:
-        if not isinstance(getattr(phase, "phase", None), Phase):
-            raise ProgramError(f"Call takes a method marked with @bsp.phase(...), not {phase!r}.")
-        self.phase, self.wake, self.arguments = phase.__name__, wake, arguments
+        self.phase, self.wake, self.arguments = _name_of(phase), wake, arguments
+        try:
+            inspect.signature(phase).bind("v", "messages", **arguments)
+        except TypeError as error:
+            raise ProgramError(
+                f"The phase {self.phase} must take (self, v, messages) and the arguments of its "
+                f"Call: {error}."
+            ) from None
+
+
+def _name_of(phase: Any) -> str:
+    """The attribute that holds a phase, which need not be the name of its function."""
+    if inspect.ismethod(phase) and isinstance(getattr(phase, "phase", None), Phase):
+        kind = type(phase.__self__)
+        for name in (phase.__name__, *dir(kind)):
+            if getattr(kind, name, None) is phase.__func__:
+                return name
+    raise ProgramError(
+        f"Call takes self.some_phase, a method marked with @bsp.phase(...), not {phase!r}."
+    )
 
 
 @dataclass(frozen=True)

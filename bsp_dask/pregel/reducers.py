@@ -15,11 +15,21 @@ from bsp_dask.errors import ProgramError
 from bsp_dask.kernels import combine as kernels
 from bsp_dask.kernels.columns import Column, Columns, concat, is_number
 from bsp_dask.kernels.sorting import CountingSort, ranks
-from bsp_dask.pregel.types import Field, Key, storage
+from bsp_dask.pregel.types import NO_KEY, Field, Key, storage
 from bsp_dask.pregel.values import coerce, to_list
 
 # The name of the only field, when a type is given without one.
 MESSAGE = "message"
+_LAST = np.iinfo(np.int64).max
+
+
+def value_or_fields(value: Any, fields: dict[str, Any]) -> Any:
+    """A message as `send` takes it: one argument, or keywords."""
+    if fields and value is not None:
+        raise ProgramError(
+            f"send got a value and also the fields {[*fields]}. Give one or the other."
+        )
+    return fields or value
 
 
 class Message:
@@ -41,9 +51,10 @@ class Message:
 
     def coerce(self, value: Any, length: int | None, what: str) -> Columns:
         """Columns from the only field's values, or from a dict of them by field."""
+        if self.single and isinstance(value, Mapping):
+            raise ProgramError(f"{what} has one value, and no fields such as {[*value]}.")
         given = {MESSAGE: value} if self.single else value
-        if not isinstance(given, Mapping) or given.keys() != self.fields.keys():
-            raise ProgramError(f"{what} needs the fields {', '.join(self.fields)}.")
+        self._require_fields([given], what)
         return {
             name: coerce(
                 given[name], field, length, what if self.single else f"{what} field {name!r}"
@@ -58,8 +69,7 @@ class Message:
         """Python values, one for each message, turned into lists by field."""
         if self.single:
             return rows
-        if not all(isinstance(row, Mapping) and row.keys() == self.fields.keys() for row in rows):
-            raise ProgramError(f"{what} needs the fields {', '.join(self.fields)}.")
+        self._require_fields(rows, what)
         return {name: [row[name] for row in rows] for name in self.fields}
 
     def to_rows(self, values: Columns) -> list[Any]:
@@ -69,6 +79,13 @@ class Message:
 
     def nothing(self) -> Columns:
         return self.from_rows([], "")
+
+    def _require_fields(self, rows: list[Any], what: str) -> None:
+        if not all(isinstance(row, Mapping) and row.keys() == self.fields.keys() for row in rows):
+            raise ProgramError(
+                f"{what} needs the fields {', '.join(self.fields)}, and no others. Give them as "
+                "keywords, or in a dict if send has an option of the same name."
+            )
 
     def __eq__(self, other: object) -> bool:
         return type(self) is type(other) and vars(self) == vars(other)
@@ -118,6 +135,10 @@ class Arithmetic(Combiner):
 
     op: ClassVar[int]
 
+    def has_kernel(self, first: Column) -> bool:
+        """Whether the kernels can combine messages whose first field is this column."""
+        return isinstance(first, np.ndarray)
+
     def _fold(
         self, positions: np.ndarray, values: Columns, size: int
     ) -> tuple[Columns, np.ndarray]:
@@ -154,7 +175,11 @@ class Sum(Arithmetic):
 
 
 class Extreme(Arithmetic):
-    """Keep one whole message. Fields are compared in the order of their declaration."""
+    """Keep one whole message. Fields are compared in the order of their declaration.
+
+    None, like the key -1, loses to any value. NaN wins where it is the only field, as it does in
+    `np.minimum`, and is otherwise the greatest number.
+    """
 
     def __init__(self, type: Any = None, /, **fields: Any) -> None:
         super().__init__(type, **fields)
@@ -167,21 +192,35 @@ class Extreme(Arithmetic):
     def combine(
         self, positions: np.ndarray, values: Columns, size: int
     ) -> tuple[Columns, np.ndarray]:
-        if self.single and isinstance(self.identity()[MESSAGE], np.ndarray):
+        first, *others = values.values()
+        if not others and self.has_kernel(first):
             return self._fold(positions, values, size)
         picks = np.full(size, -1)
-        kernels.least_rows(positions, self.ranks([*values.values()]), picks)
+        kernels.least_rows(positions, self.ranks(values), picks)
         return self._spread(values, picks)
 
-    def ranks(self, columns: list[Column]) -> np.ndarray:
+    def has_kernel(self, first: Column) -> bool:
+        field = next(iter(self.fields.values()))
+        if field.type is Key:
+            return self.op == kernels.MAX or first.min(initial=0) != NO_KEY
+        return not field.nullable
+
+    def ranks(self, values: Columns) -> np.ndarray:
         """A row for each message, such that the least row is the one to keep."""
-        matrix = np.column_stack([ranks(column) for column in columns])
-        return matrix if self.op == kernels.MIN else ~matrix
+        return np.column_stack([self._rank(name, column) for name, column in values.items()])
+
+    def _rank(self, name: str, column: Column) -> np.ndarray:
+        order = ranks(column) if self.op == kernels.MIN else ~ranks(column)
+        if self.fields[name].type is Key:
+            return np.where(column == NO_KEY, _LAST, order)
+        if isinstance(column, np.ndarray):
+            return order
+        return np.where(column.is_null().to_numpy(zero_copy_only=False), _LAST, order)
 
     def _worst(self, field: Field) -> Column:
         type, least = storage(field.type), self.op == kernels.MAX
         if field.type is Key and least:
-            return np.array([-1])
+            return np.array([NO_KEY])
         if not is_number(type) or (field.nullable and field.type is not Key):
             return pa.nulls(1, type)
         dtype = np.dtype(type.to_pandas_dtype())

@@ -23,7 +23,7 @@ from bsp_dask.pregel.state import Block, State, post
 from bsp_dask.pregel.tables import adopt, export
 from bsp_dask.pregel.types import Field
 from bsp_dask.pregel.values import coerce, initial, to_list
-from bsp_dask.runtime import Parts, barrier, each, persist
+from bsp_dask.runtime import Parts, barrier, each, gather, persist
 from bsp_dask.runtime.shipping import Shipped
 
 _REQUESTS = {"remove_edges", "remove_vertices", "add_vertices", "add_edges"}
@@ -32,15 +32,27 @@ _REQUESTS = {"remove_edges", "remove_vertices", "add_vertices", "add_edges"}
 def settle(state: State, unsettled: frozenset[str]) -> State:
     if "edge_values" in unsettled:
         state = replace(state, graph=_with_edge_values(state), changed_at=state.number)
-    if unsettled & _REQUESTS:
-        return _mutated(state, unsettled)
-    if "ids" in unsettled:
+    changes = bool(unsettled & _REQUESTS)
+    if "ids" in unsettled and not changes:
         blocks = each("address", _address, state.blocks, state.mail)
         (blocks,), strangers = barrier(blocks, totals=blocks.view(_has_strangers))
-        state = replace(state, blocks=blocks, mail=post(blocks))
-        if any(strangers):
-            return _mutated(state, unsettled)
-    return state
+        state, changes = replace(state, blocks=blocks, mail=post(blocks)), any(strangers)
+    if changes:
+        state = _mutated(state, unsettled)
+    may_drop = "ids" in unsettled and state.plan.program.missing == "drop"
+    return _without_lost_mail(state) if may_drop or "remove_vertices" in unsettled else state
+
+
+def _without_lost_mail(state: State) -> State:
+    """If every message was dropped, none is in flight to keep the run going."""
+    row = state.rows[-1]
+    if row.awake or not row.messages or any(gather(state.mail.view(_has_mail))):
+        return state
+    return replace(state, rows=(*state.rows[:-1], replace(row, messages=0)))
+
+
+def _has_mail(packets: list[Packet]) -> bool:
+    return any(len(packet.to) for packet in packets)
 
 
 # Mail sent to ids
@@ -119,9 +131,20 @@ def _mutated(state: State, kinds: frozenset[str]) -> State:
     )
     requests = state.blocks.view(_requests)
     graph, mail = mutate(state.graph, tables.vertices, tables.messages, requests, kinds, rules)
+    graph = replace(
+        graph,
+        vertex_schema=_as_nullable(graph.vertex_schema, plan.columns),
+        edge_schema=_as_nullable(graph.edge_schema, plan.edge_columns),
+    )
     return replace(
         adopt(graph, mail, plan.program, state.rows), uses=state.uses, changed_at=state.number
     )
+
+
+def _as_nullable(schema: pa.Schema, fields: dict[str, Field]) -> pa.Schema:
+    """A column that could hold None still can, though its last None is gone."""
+    nullable = {name for name, field in fields.items() if field.nullable}
+    return pa.schema(f.with_nullable(f.nullable or f.name in nullable) for f in schema)
 
 
 def _requests(block: Block) -> Requests:

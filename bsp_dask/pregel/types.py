@@ -9,11 +9,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bsp_dask.errors import ProgramError
-from bsp_dask.kernels.columns import Column, is_number
+from bsp_dask.kernels.columns import Column, is_number, to_arrow
 from bsp_dask.kernels.ids import distinct
 from bsp_dask.kernels.sorting import offsets_of
 
 NO_KEY = -1
+
+_NAMES = {"bool", "string", "float32", "float64"} | {
+    f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
+}
 
 # What `parse` gives: an Arrow type, Key, a List, or a dict of these for a record.
 Type: TypeAlias = Any
@@ -65,7 +69,9 @@ def with_ids(type: Type, id_type: pa.DataType) -> Type:
 
 
 def has_keys(type: Type) -> bool:
-    return with_ids(type, pa.null()) != type
+    if isinstance(type, List):
+        return has_keys(type.item)
+    return any(map(has_keys, type.values())) if isinstance(type, dict) else type is Key
 
 
 def storage(type: Type) -> pa.DataType:
@@ -85,7 +91,7 @@ def map_keys(type: Type, column: Column, function: Callable[[Column], Column]) -
     nulls = column.is_null() if column.null_count else None
     if isinstance(type, List):
         offsets = offsets_of(pc.list_value_length(column).fill_null(0).to_numpy())
-        items = map_keys(type.item, column.flatten(), function)
+        items = to_arrow(map_keys(type.item, column.flatten(), function))
         return pa.LargeListArray.from_arrays(offsets, items, mask=nulls)
     fields = [map_keys(t, field, function) for t, field in zip(type.values(), column.flatten())]
     return pa.StructArray.from_arrays(fields, [*type], mask=nulls)
@@ -133,6 +139,8 @@ class Field:
     def declared(name: str, declaration: Any) -> "Field":
         """From an entry of `state`: an initial value, or a type."""
         if isinstance(declaration, type | List | pa.DataType | np.dtype | Mapping):
+            return Field.of_type(declaration)
+        if isinstance(declaration, str) and declaration in _NAMES:
             return Field.of_type(declaration)
         if isinstance(declaration, str):
             return Field(pa.large_string(), True, declaration)

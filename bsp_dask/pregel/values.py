@@ -6,14 +6,15 @@ import numpy as np
 import pyarrow as pa
 
 from bsp_dask.errors import ProgramError
-from bsp_dask.kernels.columns import Column, from_arrow, is_number, whole
-from bsp_dask.kernels.jit import read_only
-from bsp_dask.pregel.types import NO_KEY, Field, Key, as_keys, storage
+from bsp_dask.kernels.columns import Column, take, to_arrow
+from bsp_dask.pregel.casts import cast
+from bsp_dask.pregel.guards import locked
+from bsp_dask.pregel.types import NO_KEY, Field, as_keys, map_keys, storage
 
 
 def is_scalar(value: Any) -> bool:
     return (
-        isinstance(value, str | bytes)
+        isinstance(value, str | bytes | dict | pa.Scalar)
         or not hasattr(value, "__len__")
         or getattr(value, "ndim", 1) == 0
     )
@@ -22,24 +23,49 @@ def is_scalar(value: Any) -> bool:
 def coerce(value: Any, field: Field, length: int | None, what: str) -> Column:
     """A column of the field's type. One value stands for `length` of them."""
     if is_scalar(value):
-        one = np.reshape(value, 1) if isinstance(value, np.ndarray | np.generic) else [value]
-        return repeat(coerce(one, field, 1, what), 1 if length is None else length)
+        return repeat(coerce(_one(value), field, 1, what), 1 if length is None else length)
     if length is not None and len(value) != length:
         raise ProgramError(f"{what} got {len(value)} values where {length} were needed.")
     type = storage(field.type)
     try:
-        if isinstance(value, pa.Array | pa.ChunkedArray):
-            value = from_arrow(value)
-        column = _numbers(value, type) if is_number(type) else _others(value, type)
+        column = cast(value, type)
     except (TypeError, ValueError, OverflowError, pa.ArrowException) as error:
         raise ProgramError(
             f"{what} holds {type}: {error}. Convert the values, or declare another type."
         ) from None
-    if field.type is Key:
-        return as_keys(column)
     if not field.nullable and not isinstance(column, np.ndarray):
         raise ProgramError(f"{what} holds {type}, and cannot hold None.")
-    return column
+    return map_keys(field.type, column, as_keys)
+
+
+def as_ids(
+    ids: Any, type: pa.DataType, length: int | None, what: str, chosen: np.ndarray | None = None
+) -> pa.Array:
+    """The ids at the positions `chosen`, or all. The others may be None."""
+    refuse_lookalikes(ids, what)
+    array = to_arrow(pick(coerce(ids, Field(type, True), length, what), chosen))
+    if array.null_count:
+        raise ProgramError(f"{what} got None where an id is needed.")
+    return array
+
+
+def refuse_lookalikes(values: Any, what: str) -> None:
+    """Floats and booleans would cast to integers, but name a vertex only by mistake."""
+    values = _one(values) if is_scalar(values) else values
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        values = values.drop_null()[:1].to_pylist()
+    typed = isinstance(values, np.ndarray) and values.dtype != object
+    for kind in {*map(type, values[:1] if typed else values)}:
+        if issubclass(kind, float | np.floating | bool | np.bool_):
+            raise ProgramError(
+                f"{what} got {kind.__name__} values, which name no vertex. Give ids or keys."
+            )
+
+
+def _one(value: Any) -> Any:
+    if isinstance(value, pa.Scalar):
+        return pa.repeat(value, 1)
+    return np.reshape(value, 1) if isinstance(value, np.ndarray | np.generic) else [value]
 
 
 def initial(field: Field, length: int) -> Column:
@@ -52,15 +78,25 @@ def repeat(one: Column, length: int) -> Column:
     return one.take(np.zeros(length, np.int64))
 
 
+def pick(column: Column, positions: np.ndarray | None) -> Column:
+    """The values at `positions`, where None stands for all."""
+    return column if positions is None else take(column, positions)
+
+
+def copied(column: Column) -> Column:
+    """Arrow arrays are copied too, since they may be views of a program's NumPy arrays."""
+    return column.copy() if isinstance(column, np.ndarray) else pa.concat_arrays([column])
+
+
 def expose(column: Column) -> Any:
     """What a vectorised program reads: Arrow for lists and records, else read-only NumPy."""
     if isinstance(column, np.ndarray):
-        return read_only(column)
+        return locked(column)
     if pa.types.is_nested(column.type):
         return column
     if column.null_count and pa.types.is_integer(column.type):
-        return read_only(np.array(column.to_pylist(), object))  # never through a float
-    return read_only(column.to_numpy(zero_copy_only=False))
+        return locked(np.array(column.to_pylist(), object))  # never through a float
+    return locked(column.to_numpy(zero_copy_only=False))
 
 
 def to_list(column: Column) -> list[Any]:
@@ -75,48 +111,3 @@ def check_keys(keys: Column, num_vertices: int, what: str, least: int = NO_KEY) 
             f"{what} got the key {stranger}, which is no vertex. Keys come from v.keys, "
             "v.edges().keys and columns declared bsp.Key; they are not ids."
         )
-
-
-def _numbers(values: Any, type: pa.DataType) -> Column:
-    if isinstance(values, pa.Array):
-        if not is_number(values.type) and not pa.types.is_null(values.type):
-            raise TypeError(f"it got {values.type}")
-        return from_arrow(values.cast(type))
-    dtype = np.dtype(type.to_pandas_dtype())
-    # A list stays Python objects, since NumPy would turn a mix of integers into floats.
-    given = np.array(values, object) if isinstance(values, list | tuple) else np.asarray(values)
-    if given.ndim != 1:
-        raise ValueError(f"it got an array of {given.ndim} dimensions")
-    if given.dtype == dtype:
-        return given
-    if given.dtype.kind not in "biufO":
-        raise TypeError(f"it got {given.dtype}")
-    if given.dtype == object and (nulls := np.equal(given, None)).any():  # type: ignore[call-overload]
-        return pa.array(_numbers(np.where(nulls, 0, given), type), mask=nulls)
-    with np.errstate(invalid="ignore", over="ignore"):
-        cast = given.astype(dtype)
-        lost = _lost(given, cast)
-    if lost.any():
-        raise ValueError(f"{given[lost][:1].tolist()[0]!r} would not survive the cast")
-    return cast
-
-
-def _lost(given: np.ndarray, cast: np.ndarray) -> np.ndarray:
-    """A float may round to a narrower float. Anything else must come back the same."""
-    if cast.dtype.kind == "f" and given.dtype.kind == "f":
-        return np.isinf(cast) & np.isfinite(given)
-    if cast.dtype == np.float32 and given.dtype == object:
-        wide = given.astype(np.float64)
-        return _lost(given, wide) | _lost(wide, cast)
-    back = cast.astype(given.dtype)
-    if given.dtype == object:
-        return (back != given) & (given == given)
-    return (back != given) | ((cast < 0) != (given < 0))
-
-
-def _others(values: Any, type: pa.DataType) -> Column:
-    if not isinstance(values, pa.Array):
-        return whole(pa.array(values, type))
-    if type == pa.large_string() and is_number(values.type):
-        raise TypeError(f"it got {values.type}")
-    return values.cast(type)

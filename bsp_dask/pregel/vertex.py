@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import copy
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from functools import cached_property
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,9 @@ from bsp_dask.graph.layout import Id
 from bsp_dask.kernels.columns import Column
 from bsp_dask.kernels.hashing import chain, uniform
 from bsp_dask.pregel.batch import Batch
+from bsp_dask.pregel.guards import frozen, snapshot
 from bsp_dask.pregel.program import Direction, Program
+from bsp_dask.pregel.reducers import value_or_fields
 from bsp_dask.pregel.values import to_list
 
 
@@ -26,10 +28,13 @@ class VertexProgram(Program):
     def _compute(
         self, method: Callable[..., None], batch: Batch, arguments: Mapping[str, Any]
     ) -> None:
-        notes = _Notes(batch)
+        notes, arguments = _Notes(batch), frozen(arguments)
         for position, (id, messages) in enumerate(zip(batch.ids.tolist(), batch._inbox.lists())):
             try:
                 method(Vertex(notes, position, id), messages, **arguments)
+            except ProgramError as error:
+                error.args = (f"At vertex {id!r}: {error}",)
+                raise
             except Exception as error:
                 error.add_note(f"at vertex {id!r}")
                 raise
@@ -39,12 +44,13 @@ class VertexProgram(Program):
 class Vertex:
     """One vertex. `vertex[name]` reads or assigns a column."""
 
-    __slots__ = ("_draws", "_last_route", "_notes", "_position", "_turn", "id")
+    __slots__ = ("_draws", "_last_route", "_notes", "_position", "_turn", "_weighed", "id")
 
     def __init__(self, notes: _Notes, position: int, id: Id) -> None:
         self._notes, self._position, self.id = notes, position, id
         self._draws = self._turn = 0
         self._last_route: Any = None
+        self._weighed: tuple[str, ...] = ()  # the edge columns that its messages have taken
 
     @property
     def superstep(self) -> int:
@@ -83,7 +89,7 @@ class Vertex:
 
     def send(self, id: Id, value: Any = None, /, **fields: Any) -> None:
         """Send a value, or fields, to any vertex."""
-        self._post(None, id, fields or value)
+        self._post(None, id, value_or_fields(value, fields))
 
     def send_to_neighbors(
         self,
@@ -96,11 +102,13 @@ class Vertex:
         **fields: Any,
     ) -> None:
         """Send along each edge. `plus` or `times` names an edge column to weigh the first field."""
-        self._post((direction, plus, times), None, fields or value)
+        if column := plus or times:
+            self._weighed += (column,)
+        self._post((direction, plus, times), None, value_or_fields(value, fields))
 
-    def aggregate(self, **contributions: Any) -> None:
+    def aggregate(self, /, **contributions: Any) -> None:
         for name, value in contributions.items():
-            self._notes.contributions[name].append(_frozen(value))
+            self._notes.contributions[name].append(snapshot(value))
 
     def random(self) -> float:
         """A float in [0, 1) that depends only on the seed, the id, the superstep and the draw."""
@@ -124,30 +132,36 @@ class Vertex:
         # All vertices' messages of one turn and route go in one call, and turns keep their order.
         self._turn += route is not None or self._last_route is not None
         self._last_route = route
-        self._notes.messages[self._turn, route].append((self._position, to, _frozen(value)))
+        self._notes.messages[self._turn, route].append((self._position, to, snapshot(value)))
 
     def _request(self, verb: str, ids: tuple[Id, ...], columns: dict[str, Any]) -> None:
-        self._notes.requests[verb, *columns].append((*ids, *map(_frozen, columns.values())))
+        self._notes.requests[verb, *columns].append((*ids, *map(snapshot, columns.values())))
 
 
 class Edge:
     """An edge from `src` to `dst`. `edge[name]` reads a column, or assigns it on an out-edge."""
 
-    __slots__ = ("_columns", "_position", "dst", "src")
+    __slots__ = ("_columns", "_position", "_vertex", "dst", "src")
 
-    def __init__(self, columns: _Lists, position: int, src: Id, dst: Id) -> None:
-        self._columns, self._position, self.src, self.dst = columns, position, src, dst
+    def __init__(self, vertex: Vertex, columns: _Lists, position: int, src: Id, dst: Id) -> None:
+        self._vertex, self._columns, self._position = vertex, columns, position
+        self.src, self.dst = src, dst
 
     def __getitem__(self, name: str) -> Any:
         return self._columns[name][self._position]
 
     def __setitem__(self, name: str, value: Any) -> None:
+        if not self._columns.writable:
+            raise ProgramError("A vertex can change only its out-edges.")
+        if name in self._vertex._weighed:  # its messages leave later, and would take the new value
+            raise ProgramError(
+                f"It assigns the edge column {name!r} after sending with it as plus= or times=. "
+                "Assign first, or send to each edge.dst in turn."
+            )
         self._columns.assign(name, self._position, value)
 
-
-def _frozen(value: Any) -> Any:
-    """A value as it is now, whatever the program does to it later."""
-    return copy.deepcopy(value) if isinstance(value, list | dict | np.ndarray) else value
+    def __repr__(self) -> str:
+        return f"<Edge from {self.src!r} to {self.dst!r}>"
 
 
 class _Lists(dict[str, list[Any]]):
@@ -155,18 +169,35 @@ class _Lists(dict[str, list[Any]]):
 
     def __init__(self, read: Callable[[str], Column], writable: bool = False) -> None:
         self.read, self.writable = read, writable
-        self.changed: set[str] = set()
+        self._assigned: set[str] = set()
+        self._nested: set[str] = set()
 
     def __missing__(self, name: str) -> list[Any]:
         column = self.read(name)
-        if self.writable and isinstance(column, pa.Array) and pa.types.is_nested(column.type):
-            self.changed.add(name)  # a list can change without an assignment
-        self[name] = to_list(column)
-        return self[name]
+        values = to_list(column)
+        if isinstance(column, pa.Array) and pa.types.is_nested(column.type):
+            self._nested.add(name)
+            values = values if self.writable else frozen(values)
+        self[name] = values
+        return values
 
     def assign(self, name: str, position: int, value: Any) -> None:
-        self[name][position] = _frozen(value)
-        self.changed.add(name)
+        self[name][position] = snapshot(value)
+        self._assigned.add(name)
+
+    def changed(self) -> dict[str, list[Any]]:
+        """A list or a record can change without an assignment."""
+        return {
+            name: values
+            for name, values in self.items()
+            if name in self._assigned or (name in self._nested and self._differs(name))
+        }
+
+    def _differs(self, name: str) -> bool:
+        try:
+            return self[name] != to_list(self.read(name))
+        except ValueError:  # it now holds a NumPy array
+            return True
 
 
 class _EdgeLists:
@@ -178,8 +209,8 @@ class _EdgeLists:
     def of(self, vertex: Vertex) -> list[Edge]:
         span = range(self.offsets[vertex._position], self.offsets[vertex._position + 1])
         if self.outward:
-            return [Edge(self.columns, i, vertex.id, self.others[i]) for i in span]
-        return [Edge(self.columns, i, self.others[i], vertex.id) for i in span]
+            return [Edge(vertex, self.columns, i, vertex.id, self.others[i]) for i in span]
+        return [Edge(vertex, self.columns, i, self.others[i], vertex.id) for i in span]
 
 
 class _Notes:
@@ -203,31 +234,31 @@ class _Notes:
         return _EdgeLists(self.batch, "in")
 
     def carry_out(self) -> None:
-        batch = self.batch
-        for name in self.columns.changed:
-            batch[name] = self.columns[name]
-        if "incoming" in vars(self) and self.incoming.columns.changed:
-            raise ProgramError("A vertex can change only its out-edges.")
-        for name in self.outgoing.columns.changed if "outgoing" in vars(self) else ():
-            self.outgoing.edges[name] = self.outgoing.columns[name]
-        batch.vote_to_halt(self.halted)
-
-        for turn, route in sorted(self.messages, key=lambda key: key[0]):
-            senders, ids, rows = map(list, zip(*self.messages[turn, route]))
-            values = batch._outbox.kind.by_field(rows, "The message")
-            if route is None:
-                batch.send(values, ids=ids, sender=senders)
-            else:
-                direction, plus, times = route
-                batch._subset(senders).send_to_neighbors(
-                    values, direction=direction, plus=plus, times=times
-                )
+        for name, values in self.columns.changed().items():
+            self.batch[name] = values
+        if "outgoing" in vars(self):
+            for name, values in self.outgoing.columns.changed().items():
+                self.outgoing.edges[name] = values
+        self.batch.vote_to_halt(self.halted)
+        for turn, route in sorted(self.messages, key=itemgetter(0)):
+            self._send(route, *_by_column(self.messages[turn, route]))
         for name, rows in self.contributions.items():
-            combiner = batch._work.phase.aggregates.get(name)
-            batch.aggregate(
-                **{name: combiner.by_field(rows, f"Aggregator {name!r}") if combiner else rows}
-            )
+            combiner = self.batch._aggregator(name)
+            self.batch.aggregate(**{name: combiner.by_field(rows, f"Aggregator {name!r}")})
         for (verb, *names), requests in self.requests.items():
-            lists = [*map(list, zip(*requests))]
+            lists = _by_column(requests)
             ends = len(lists) - len(names)
-            getattr(batch, verb)(*lists[:ends], **dict(zip(names, lists[ends:])))
+            getattr(self.batch, verb)(*lists[:ends], **dict(zip(names, lists[ends:])))
+
+    def _send(self, route: Any, senders: list[int], ids: list[Id], rows: list[Any]) -> None:
+        values = self.batch._outbox.kind.by_field(rows, "The message")
+        if route is None:
+            self.batch.send(values, ids=ids, sender=senders)
+        else:
+            direction, plus, times = route
+            subset = self.batch._subset(senders)
+            subset.send_to_neighbors(values, direction=direction, plus=plus, times=times)
+
+
+def _by_column(rows: list[Any]) -> list[list[Any]]:
+    return [[row[i] for row in rows] for i in range(len(rows[0]))]

@@ -3,6 +3,7 @@
 import sys
 import sysconfig
 import threading
+import uuid
 from functools import lru_cache
 from pathlib import Path
 from types import ModuleType
@@ -25,11 +26,12 @@ class Shipped(Generic[T]):
     """
 
     def __init__(self, value: T, *authors: Any) -> None:
-        self._value: T | None = None if active_client() else value
-        self._bytes = _dump(value, authors) if self._value is None else b""
+        self._here = [] if active_client() else [value]
+        self._bytes = b"" if self._here else _dump(value, authors)
+        self._token = uuid.uuid4().int
 
     def open(self) -> T:
-        return _load(self._bytes) if self._value is None else self._value
+        return self._here[0] if self._here else _load(self._token, self._bytes)
 
 
 def _dump(value: Any, authors: tuple[Any, ...]) -> bytes:
@@ -55,16 +57,26 @@ def _is_loose(module: ModuleType) -> bool:
     file = getattr(module, "__file__", None)
     if not file or module.__name__.partition(".")[0] == "bsp_dask":
         return False
-    roots = (sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
-    return not any(Path(file).is_relative_to(root) for root in roots)
+    path = Path(file)
+    installed = {"site-packages", "dist-packages"} & {*path.parts}
+    return not installed and not path.is_relative_to(sysconfig.get_path("stdlib"))
 
 
 @lru_cache(maxsize=4)
-def _load(data: bytes) -> Any:
+def _load(token: int, data: bytes) -> Any:
+    """Equal bytes are loaded again for a new `token`: loading resets the classes that they hold.
+
+    Otherwise a class would keep the globals of whichever run had last changed them.
+    """
     try:
         return cloudpickle.loads(data)
     except ImportError as error:
         raise ProgramError(
             f"A worker cannot import {error.name!r}, which your code uses. Install it on the "
             "workers, or send its file with client.upload_file()."
+        ) from error
+    except AttributeError as error:
+        raise ProgramError(
+            f"A worker cannot load your code: {error}. Give the workers the same versions of its "
+            "modules as you have here."
         ) from error

@@ -1,0 +1,32 @@
+"""Changes to the graph that a program asks for, as tables of ids for the barrier to carry out."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from bsp_dask.kernels.columns import to_table
+from bsp_dask.pregel.types import Field
+from bsp_dask.pregel.values import as_ids, coerce, copied, initial, is_scalar
+from bsp_dask.pregel.work import Work, undeclared
+
+
+def request(
+    work: Work, kind: str, ends: Mapping[str, Any], given: Mapping[str, Any], size: int
+) -> None:
+    """`ends` are `id`, or `src` and `dst`. If each is one id, all `size` vertices ask for it."""
+    work.refuse_if_local("change the graph")
+    id_type = work.vertices.ids.type
+    fields = {"add_vertices": work.plan.columns, "add_edges": work.plan.edge_columns}.get(kind, {})
+    for name in given.keys() - fields.keys():
+        raise undeclared(name, fields, "state" if "id" in ends else "edge_state")
+
+    arrays = (values for values in (*ends.values(), *given.values()) if not is_scalar(values))
+    length = next(map(len, arrays), size)
+    columns = {name: as_ids(ids, id_type, length, kind) for name, ids in ends.items()}
+    for name, field in fields.items():
+        field = field.with_ids(id_type)
+        if name in given:
+            columns[name] = coerce(given[name], field, length, f"Column {name!r}")
+        else:
+            columns[name] = initial(Field(field.type, True, field.initial), length)
+    if length:
+        work.requests[kind].append(to_table({name: copied(c) for name, c in columns.items()}))
