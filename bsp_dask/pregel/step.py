@@ -24,7 +24,7 @@ from bsp_dask.pregel.plan import HALTED
 from bsp_dask.pregel.tables import Tables
 from bsp_dask.pregel.types import Field
 from bsp_dask.pregel.values import coerce
-from bsp_dask.runtime import Durable, Parts, each, gather, persist, recovering
+from bsp_dask.runtime import Durable, each, gather, recovering
 from bsp_dask.runtime.history import Row, history_frame
 
 
@@ -84,20 +84,16 @@ class Superstep:
         """
         edits = vertex_tables_of(edited)
 
-        def recipe() -> Parts[pa.Table]:
+        def recipe() -> Tables:
             tables = self._tables()
             routed = route(edits(), tables.layout)
-            return persist(each("edit", _edit, tables.vertices, routed, tables.vertex_schema))
+            vertices = each("edit", _edit, tables.vertices, routed, tables.vertex_schema)
+            return replace(tables, vertices=vertices).persisted()
 
-        vertices = Durable(recipe)
-        awake = sum(recovering(lambda: gather(vertices.get().view(_count_awake))))
+        fork = Durable(recipe)
+        awake = sum(recovering(lambda: gather(fork.get().vertices.view(_count_awake))))
         rows = (*self._rows[:-1], *(replace(row, awake=awake) for row in self._rows[-1:]))
-        return Superstep(
-            self._program,
-            rows,
-            lambda: replace(self._tables(), vertices=vertices.get()),
-            self._topology,
-        )
+        return Superstep(self._program, rows, fork.get, self._topology)
 
     def __repr__(self) -> str:
         if not self._rows:
