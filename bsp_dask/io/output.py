@@ -8,7 +8,7 @@ parts into a single file, which is moved into place.
 import os
 import shutil
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -65,14 +65,26 @@ def write(
         parts = Parts.of_frame(frame.to_frame() if isinstance(frame, dd.Series) else frame)
     else:
         raise Error(f"write takes a Dask or pandas DataFrame, not a {type(frame).__name__}.")
+    return recovering(lambda: write_once(parts, target))
+
+
+def write_once(
+    parts: Parts[pd.DataFrame], target: Target, announce: Callable[[str], None] | None = None
+) -> Written:
+    """One try. `announce` is told the path of the whole file just before that is published."""
+    _clear_staging(target)
     try:
-        return recovering(lambda: _attempt(parts, target))
+        whole, written = _assemble(parts, target)
+        if announce:
+            announce(whole)
+        with reporting(f"write {target}"):
+            _publish(whole, target)
+        return written
     finally:
         _clear_staging(target)
 
 
-def _attempt(parts: Parts[pd.DataFrame], target: Target) -> Written:
-    _clear_staging(target)
+def _assemble(parts: Parts[pd.DataFrame], target: Target) -> tuple[str, Written]:
     staging = f"{target.stagings[0]}{uuid.uuid4().hex}"
     with reporting(f"write {target}"):
         if isinstance(target.fs, LocalFileSystem):
@@ -81,9 +93,7 @@ def _attempt(parts: Parts[pd.DataFrame], target: Target) -> Written:
     schemas = gather(each("stage-output", _stage, parts, Each(paths), target))
     whole = f"{staging}/whole/unfinished"
     (written,) = gather(each("join-output", _join, Each([paths]), _unified(schemas), whole, target))
-    with reporting(f"write {target}"):
-        _publish(whole, target)
-    return written
+    return whole, written
 
 
 def _stage(frame: pd.DataFrame, path: str, target: Target) -> pa.Schema:
