@@ -1,0 +1,33 @@
+"""The command `bsp-dask`."""
+
+from typing import Any
+
+import click
+
+from bsp_dask.cli.exits import exit_codes
+from bsp_dask.cli.run import run
+from bsp_dask.cli.snapshots import snapshots
+
+__all__ = ["main"]
+
+
+class _Main(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        with exit_codes():
+            return super().invoke(ctx)
+
+
+@click.group(
+    "bsp-dask",
+    cls=_Main,
+    commands=[run, snapshots],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="bsp-dask", message="bsp-dask %(version)s")
+def main() -> None:
+    """Graph algorithms and Pregel programs, on threads or on a Dask cluster.
+
+    \b
+      bsp-dask info edges.parquet
+      bsp-dask run pagerank edges.parquet -o ranks/
+    """

@@ -1,0 +1,78 @@
+"""Where the command computes: on threads, on workers of its own, or on the user's cluster."""
+
+import logging
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from multiprocessing import resource_tracker
+
+import dask
+from distributed import Client, LocalCluster
+
+from bsp_dask.cli.terminal import counted
+from bsp_dask.errors import ClusterError, Error
+
+CONNECT_SECONDS = 5
+
+
+@contextmanager
+def computing(
+    workers: int | None, scheduler: str | None, tell: Callable[[str], None]
+) -> Iterator[None]:
+    """Make the chosen cluster Dask's active one."""
+    if workers and scheduler is not None:
+        raise Error("--workers starts a cluster and --scheduler joins one. Give only one of them.")
+    if workers:
+        with _local_cluster(workers) as cluster, Client(cluster) as client:
+            tell(f"Started {counted(workers, 'worker')}. Dashboard: {client.dashboard_link}")
+            yield
+    elif scheduler is not None:
+        with _connect(scheduler) as client:
+            joined = counted(len(client.nthreads()), "worker")
+            tell(f"Joined {scheduler}, with {joined}. Dashboard: {client.dashboard_link}")
+            yield
+    else:
+        with dask.config.set(scheduler="threads"):
+            yield
+
+
+@contextmanager
+def _local_cluster(workers: int) -> Iterator[LocalCluster]:
+    # By default, a worker that is down 15 s after an earlier loss is closed for good.
+    with dask.config.set({"distributed.deploy.lost-worker-timeout": "365d"}):
+        with _stop_signals_blocked():
+            cluster = LocalCluster(
+                n_workers=workers,
+                host="127.0.0.1",
+                dashboard_address="127.0.0.1:0",
+                silence_logs=logging.CRITICAL,
+            )
+        with cluster:
+            yield cluster
+
+
+@contextmanager
+def _stop_signals_blocked() -> Iterator[None]:
+    """Threads and processes that start here inherit the mask, and so do the ones that they start.
+
+    Ctrl-C and job schedulers signal every process of a job, but the workers must live until the
+    run is saved. They end with the cluster, or by themselves as soon as this process is gone.
+    """
+    resource_tracker.ensure_running()  # starting it later would lift the mask
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _connect(address: str) -> Client:
+    if not address:  # Dask would start a cluster
+        raise Error("The scheduler's address is empty. Give one such as tcp://host:8786.")
+    try:
+        return Client(address, timeout=CONNECT_SECONDS)
+    except (OSError, ValueError, TypeError) as error:
+        raise ClusterError(
+            f"Cannot reach a scheduler at {address}: {error}. Check that `dask scheduler` runs "
+            "there, and give the address that it prints, such as tcp://host:8786."
+        ) from error

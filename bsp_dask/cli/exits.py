@@ -1,0 +1,47 @@
+"""How the command ends: 2 for a mistake, 1 for an exception, 128 + n for a signal."""
+
+import signal
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NoReturn
+
+import click
+
+from bsp_dask.cli.programs import MODULE
+from bsp_dask.cli.terminal import say
+from bsp_dask.errors import Error
+
+INTERRUPTED, TERMINATED = 128 + signal.SIGINT, 128 + signal.SIGTERM
+
+
+@contextmanager
+def exit_codes() -> Iterator[None]:
+    """Turn what is raised into a message and an exit code, once all cleaning up is done."""
+    before = signal.signal(signal.SIGTERM, _terminate)
+    try:
+        yield
+    except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
+        raise
+    except KeyboardInterrupt:
+        raise SystemExit(INTERRUPTED) from None
+    except Error as error:
+        say("\n".join([f"Error: {error}", *getattr(error, "__notes__", ())]), "red")
+        raise SystemExit(2) from None
+    except Exception as error:
+        say(_traceback(error))
+        raise SystemExit(1) from None
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+def _terminate(number: int, frame: Any) -> NoReturn:
+    raise SystemExit(TERMINATED)
+
+
+def _traceback(error: Exception) -> str:
+    """From the first frame in the user's file, if there is one."""
+    link = error.__traceback__
+    while link and link.tb_frame.f_globals.get("__name__") != MODULE:
+        link = link.tb_next
+    return "".join(traceback.format_exception(None, error, link or error.__traceback__)).rstrip()

@@ -1,0 +1,67 @@
+"""What `run` can run: an algorithm of the library, or a user's program."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, get_type_hints
+
+import dask.dataframe as dd
+
+from bsp_dask import algorithms
+from bsp_dask.cli.parameters import section_of
+from bsp_dask.graph import Graph
+from bsp_dask.pregel import Program, run
+
+Keywords = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Result:
+    table: dd.DataFrame
+    computed: list[str]  # the columns that did not come with the input
+    aggregates: Keywords = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Algorithm:
+    definition: Callable[..., dd.DataFrame]
+    leading = 1  # the parameters that are no flags: the graph
+
+    @property
+    def gives_routes(self) -> bool:
+        return "predecessor" in section_of(self.definition, "Returns")
+
+    def compute(self, graph: Graph, arguments: Keywords, options: Keywords) -> Result:
+        table = self.definition(graph, **arguments, **options)
+        return Result(table, [*table.columns])
+
+
+@dataclass(frozen=True)
+class UsersProgram:
+    definition: type[Program]
+    leading = 0
+
+    @property
+    def gives_routes(self) -> bool:
+        return "predecessor" in self.definition.state
+
+    def compute(self, graph: Graph, arguments: Keywords, options: Keywords) -> Result:
+        program = self.definition(**arguments)
+        last = run(graph, program, **options)
+        return Result(last.vertices.drop(columns="halted"), [*program.state], last.aggregates)
+
+
+Job = Algorithm | UsersProgram
+
+
+def library() -> dict[str, Algorithm]:
+    """By their names on the command line: the functions from a graph to a frame."""
+    members = {name: getattr(algorithms, name) for name in sorted(algorithms.__all__)}
+    return {name.replace("_", "-"): Algorithm(f) for name, f in members.items() if _is_algorithm(f)}
+
+
+def _is_algorithm(member: Any) -> bool:
+    if not inspect.isfunction(member):
+        return False
+    hints, first = get_type_hints(member), next(iter(inspect.signature(member).parameters), "")
+    return hints.get(first) is Graph and hints.get("return") is dd.DataFrame

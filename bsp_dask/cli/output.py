@@ -1,0 +1,68 @@
+"""The output of a job, and how a retry knows it for its own.
+
+Just before an output is published, a receipt goes into the checkpoint folder: an empty file named
+by a digest of the job and of the output's bytes. So wherever the command is killed, an output that
+it published has a receipt, and `--resume` may replace that output and no other.
+"""
+
+import hashlib
+from collections.abc import Mapping
+from typing import Any
+
+import dask.dataframe as dd
+from fsspec import AbstractFileSystem
+
+from bsp_dask.io import Written
+from bsp_dask.io.files import File, locate, reporting
+from bsp_dask.io.output import write_once
+from bsp_dask.io.target import Target, approved
+from bsp_dask.runtime import Each, Parts, each, gather, recovering
+
+
+class Output:
+    """Making one refuses a path that could not be written later."""
+
+    def __init__(self, job: str, values: Mapping[str, Any]) -> None:
+        self._job, self._values = job, values
+        recovering(self._approve)
+
+    def write(self, table: dd.DataFrame) -> Written:
+        target = self._approve()  # again, since hours may have passed
+
+        def leave_receipt(whole: str) -> None:
+            fs, receipt = self._receipt(File(target.fs, whole))
+            with reporting(f"write {File(fs, receipt)}"):
+                fs.makedirs(receipt.rpartition("/")[0], exist_ok=True)
+                fs.pipe_file(receipt, b"")
+
+        saving = self._values["checkpoint"] is not None
+        return write_once(Parts.of_frame(table), target, leave_receipt if saving else None)
+
+    def _approve(self) -> Target:
+        values = self._values
+
+        def approve(overwrite: bool) -> Target:
+            others = [values[name] for name in ("input", "vertices", "checkpoint", "report")]
+            return approved(values["output"], overwrite, others, values["storage_options"])
+
+        if values["overwrite"] or not values["resume"]:
+            return approve(values["overwrite"])
+        target = approve(overwrite=True)
+        if not target.fs.exists(target.file):
+            return target
+        fs, receipt = self._receipt(File(target.fs, target.file))
+        return target if fs.exists(receipt) else approve(overwrite=False)
+
+    def _receipt(self, output: File) -> tuple[AbstractFileSystem, str]:
+        (digest,) = gather(each("digest-output", _digest, Each([output]), self._job))
+        fs, folder = locate(self._values["checkpoint"], self._values["storage_options"])
+        return fs, f"{folder.rstrip('/')}/bsp-output-{digest}"
+
+
+def _digest(output: File, job: str) -> str:
+    digest = hashlib.sha256(ascii(job).encode())
+    output.fs.invalidate_cache()
+    with output.open() as stream:
+        while block := stream.read(2**22):
+            digest.update(block)
+    return digest.hexdigest()[:32]

@@ -1,0 +1,172 @@
+"""Flags from a signature and its numpydoc, so that adding an algorithm touches no code here."""
+
+import enum
+import inspect
+import re
+import types
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+
+import click
+
+from bsp_dask.cli.flags import Flag
+from bsp_dask.errors import Error
+
+SECTION = "Parameters"
+
+
+@dataclass(frozen=True)
+class TypedId:
+    """An id as it was typed. Only the graph can tell whether `7` is a number."""
+
+    text: str
+
+    def settle(self, id_type: type) -> int | str:
+        with suppress(ValueError):
+            if id_type is int and str(int(self.text)) == self.text:
+                return int(self.text)
+        return self.text
+
+
+class _Id(click.ParamType):
+    name = "id"
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> TypedId:
+        return TypedId(value)
+
+
+ID = _Id()
+
+
+class _Pair(click.ParamType):
+    """The last `=` divides the two, so an id may hold others."""
+
+    def __init__(self, key: click.ParamType, value: click.ParamType) -> None:
+        self.key, self.value = key, value
+        self.name = f"{key.name}={value.name}"
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> tuple[Any, Any]:
+        key, equals, rest = value.rpartition("=")
+        if not equals:
+            self.fail(f"Write it as {self.name.upper()}, such as {f'{value}=1'!r}.", param, ctx)
+        return self.key.convert(key, param, ctx), self.value.convert(rest, param, ctx)
+
+
+class Parameter(Flag):
+    """The flag of the parameter `keyword`. `collect` makes one value of a repeated flag's."""
+
+    keyword: str
+    collect: Callable[[Any], Any] | None
+
+    def argument(self, value: Any, id_type: type) -> Any:
+        value = _settled(value, id_type)
+        if self.collect is dict and len(dict(value)) < len(value):
+            raise Error(f"{self.opts[0]} names the same key twice. Give each one once.")
+        return self.collect(value) if self.collect else value
+
+
+def parameters_of(
+    function: Callable[..., Any], skip: int, taken: Collection[str]
+) -> list[Parameter]:
+    """A flag for each parameter after the first `skip` whose value can be typed.
+
+    One whose name is `taken` by a flag of the command becomes `--program-NAME`.
+    """
+    hints, notes = get_type_hints(function), _notes(function)
+    found = []
+    for name, parameter in [*inspect.signature(function).parameters.items()][skip:]:
+        if parameter.kind in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL):
+            continue
+        default, required = parameter.default, parameter.default is parameter.empty
+        hint = hints.get(name, Any)
+        kind, collect = _parser(type(default) if hint is Any else hint)
+        if kind is None:
+            if required:
+                raise Error(
+                    f"The parameter {name} of {function.__name__} cannot be given as a flag. "
+                    "Give it a default, or a type such as int, float, str, bool or bsp.Id."
+                )
+            continue
+        word = name.strip("_").replace("_", "-")
+        word = f"program-{word}" if f"--{word}" in taken else word
+        names = f"--{word}/--no-{word}" if kind is click.BOOL and not collect else f"--{word}"
+        help = notes.get(name, "") + (" Repeatable." if collect else "")
+        if isinstance(default, int | float | str):
+            help += f"  [default: {default}]"
+        flag = Parameter(
+            f"{names} parameter_{name}",
+            help.strip(),
+            SECTION,
+            type=kind,
+            multiple=collect is not None,
+            **({"required": True} if required else {"default": None}),
+        )
+        flag.keyword, flag.collect = name, collect
+        found.append(flag)
+    return found
+
+
+def summary_of(function: Callable[..., Any]) -> str:
+    """The docstring up to its first section."""
+    return _plain(_sections(function)[""])
+
+
+def section_of(function: Callable[..., Any], title: str) -> str:
+    return _sections(function).get(title, "")
+
+
+def _parser(hint: Any) -> tuple[click.ParamType | None, Callable[[Any], Any] | None]:
+    """How to parse one use of a flag, and how to collect several if it can be repeated."""
+    options = get_args(hint) if get_origin(hint) in (Union, types.UnionType) else (hint,)
+    for option in options:
+        origin, inner = get_origin(option), [_parser(each)[0] for each in get_args(option)]
+        if origin is Literal:
+            return click.Choice(get_args(option)), None
+        if not (isinstance(origin, type) and inner and inner[0]):
+            continue
+        if issubclass(origin, Mapping):
+            return inner[-1] and _Pair(inner[0], inner[-1]), dict
+        if issubclass(list, origin) or origin in (tuple, set, frozenset):
+            return inner[0], list if inspect.isabstract(origin) else origin
+    if int in options and str in options:
+        return ID, None
+    for scalar in (str, float, int, bool):
+        if scalar in options:
+            return click.types.convert_type(scalar), None
+    if Path in options:
+        return click.Path(path_type=Path), None
+    if isinstance(options[0], enum.EnumType):
+        return click.Choice(options[0], case_sensitive=False), None
+    return None, None
+
+
+def _settled(value: Any, id_type: type) -> Any:
+    if isinstance(value, tuple):
+        return tuple(_settled(each, id_type) for each in value)
+    return value.settle(id_type) if isinstance(value, TypedId) else value
+
+
+def _sections(function: Callable[..., Any]) -> dict[str, str]:
+    text = inspect.cleandoc(function.__doc__ or "")
+    if text.startswith(f"{function.__name__}("):  # what a dataclass has for lack of a docstring
+        text = ""
+    pieces = ["", *re.split(r"^(\w[\w ]*)\n-{3,}\n", text, flags=re.MULTILINE)]
+    return dict(zip(pieces[::2], pieces[1::2]))
+
+
+def _notes(function: Callable[..., Any]) -> dict[str, str]:
+    """What the docstring says of each parameter."""
+    listed = section_of(function, "Parameters") + section_of(function, "Attributes")
+    entries = re.findall(r"^(\w[\w, ]*).*\n((?: +.*\n?)+)", listed, flags=re.MULTILINE)
+    return {
+        name.strip(): _plain(" ".join(text.split()))
+        for names, text in entries
+        for name in names.split(",")
+    }
+
+
+def _plain(text: str) -> str:
+    return text.replace("`", "").strip()

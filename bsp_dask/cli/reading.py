@@ -1,0 +1,29 @@
+"""From the reading flags to a graph."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from bsp_dask.cli import flags
+from bsp_dask.cli.terminal import busy, counted
+from bsp_dask.errors import Error
+from bsp_dask.graph import Graph
+from bsp_dask.io import read_graph
+
+
+def read(values: Mapping[str, Any]) -> Graph:
+    keywords = flags.given([*flags.READING, *flags.STORAGE], values)
+    if keywords.pop("unweighted"):
+        if "weight" in keywords:
+            raise Error("--weight and --unweighted contradict each other. Give only one of them.")
+        keywords["weight"] = False
+    keywords["columns"] = "all" if values["columns"] == ("all",) else values["columns"]
+    keywords["filters"] = [*values["filters"]] or None
+    with busy("Reading the graph", values.get("quiet", False)):
+        return read_graph(values["input"], npartitions=values["npartitions"], **keywords)
+
+
+def size_of(graph: Graph) -> str:
+    vertices = counted(graph.num_vertices, "vertex", "vertices")
+    ids = "integer" if graph.id_type is int else "string"
+    edges = counted(graph.num_edges, "directed edge" if graph.directed else "undirected edge")
+    return f"{vertices} with {ids} ids, {edges}, {counted(graph.npartitions, 'partition')}."

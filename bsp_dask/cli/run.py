@@ -1,0 +1,117 @@
+"""`bsp-dask run`: check, read, compute, write, and sum up."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import click
+
+from bsp_dask.cli import flags
+from bsp_dask.cli.cluster import computing
+from bsp_dask.cli.jobs import Job, Result, UsersProgram, library
+from bsp_dask.cli.output import Output
+from bsp_dask.cli.parameters import Parameter, parameters_of, summary_of
+from bsp_dask.cli.programs import load_program
+from bsp_dask.cli.reading import read, size_of
+from bsp_dask.cli.summary import Summary, summarize
+from bsp_dask.cli.terminal import busy, counted, say, show
+from bsp_dask.errors import Error
+from bsp_dask.io import Written
+from bsp_dask.pregel.describe import brief
+from bsp_dask.pregel.options import Options
+from bsp_dask.runtime import recovering
+
+COMMON = [*flags.OUTPUT, *flags.READING, *flags.RUNNING, *flags.CLUSTER, *flags.STORAGE]
+
+
+class _Jobs(click.Group):
+    """A command for each algorithm, and for any program in a file."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [*library()]
+
+    def get_command(self, ctx: click.Context, name: str) -> click.Command:
+        if name.endswith(".py") or name.rpartition(":")[0].endswith(".py"):
+            return _command(name, UsersProgram(load_program(name)))
+        algorithms = library()
+        if algorithm := algorithms.get(name.replace("_", "-")):
+            return _command(name, algorithm)
+        raise Error(
+            f"There is no algorithm {name!r}. Choose from {', '.join(algorithms)}, "
+            "or name a program of your own as my_file.py:MyProgram."
+        )
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        rows = [(name, summary_of(job.definition)) for name, job in library().items()]
+        with formatter.section("Algorithms"):
+            formatter.write_dl([(name, text.partition("\n\n")[0]) for name, text in rows])
+
+
+@click.group(cls=_Jobs, subcommand_metavar="ALGORITHM INPUT [FLAGS]", options_metavar="")
+def run() -> None:
+    """Run an algorithm, or a program of your own, on a graph.
+
+    INPUT holds the edges: a Parquet or text file, a folder, a glob or a URL.
+
+    \b
+      bsp-dask run pagerank edges.parquet -o ranks/
+      bsp-dask run my_file.py:MyProgram edges.csv
+      bsp-dask run shortest-paths --help
+    """
+
+
+def _command(name: str, job: Job) -> click.Command:
+    taken = {"--help", *(word for flag in COMMON for word in (*flag.opts, *flag.secondary_opts))}
+    parameters = parameters_of(job.definition, job.leading, taken)
+    return flags.Command(
+        name,
+        callback=partial(_run, job, parameters),
+        params=[click.Argument(["input"]), *parameters, *COMMON],
+        help=summary_of(job.definition),
+        options_metavar="[FLAGS]",
+    )
+
+
+def _run(job: Job, parameters: Sequence[Parameter], /, **values: Any) -> None:
+    quiet = values["quiet"]
+
+    def tell(message: str) -> None:
+        if not quiet:
+            say(message)
+
+    options = flags.given([*flags.RUNNING, *flags.STORAGE], values)
+    options["progress"] = not quiet
+    Options(**options)  # refuses a contradiction before any work
+    typed = flags.given(parameters, values)
+
+    with computing(values["workers"], values["scheduler"], tell):
+        identity = f"{job.definition.__name__} {brief(typed)}"
+        output = None if values["output"] is None else Output(identity, values)
+        graph = read(values)
+        tell(f"{graph.description}\n{size_of(graph)}")
+        arguments = {
+            flag.keyword: flag.argument(typed[flag.name], graph.id_type)
+            for flag in parameters
+            if flag.name in typed
+        }
+
+        def attempt() -> tuple[Result, Summary, Written | None]:
+            result = job.compute(graph, arguments, options)
+            options["resume"] = "checkpoint" in options  # for the next try, after a loss
+            with busy("Writing the result" if output else "Summing up", quiet):
+                # Publishing comes last, so that no loss can follow it.
+                summary = summarize(result.table, result.computed)
+                return result, summary, output.write(result.table) if output else None
+
+        result, summary, written = recovering(attempt)
+
+    if written:
+        tell(f"Wrote {counted(written.rows, 'row')} to {written.path}.")
+    if written and written.guarded:
+        say(
+            f"Put a ' before {counted(written.guarded, 'cell')} that a spreadsheet would run as a "
+            "formula. For the exact text, write Parquet."
+        )
+    summary.show()
+    for name, value in result.aggregates.items():
+        show(f"Aggregate {name}: {value!r}")

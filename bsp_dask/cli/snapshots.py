@@ -1,0 +1,72 @@
+"""`bsp-dask snapshots`: what a checkpoint folder holds."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+import click
+import pandas as pd
+from dask.utils import format_bytes
+
+from bsp_dask.cli import flags
+from bsp_dask.cli.terminal import busy, show, show_table
+from bsp_dask.errors import SnapshotError
+from bsp_dask.pregel.snapshot import Snapshot, list_snapshots
+from bsp_dask.runtime.store import Damaged, Store
+
+VERIFY = flags.Flag(
+    "--verify", "Read every file, and compare its checksum.", "Checks", is_flag=True
+)
+
+
+@click.command(
+    cls=flags.Command,
+    params=[click.Argument(["folder"], metavar="DIR"), VERIFY, *flags.STORAGE],
+    options_metavar="[FLAGS]",
+)
+def snapshots(folder: str, verify: bool, storage_options: dict[str, Any] | None) -> None:
+    """List the snapshots in a checkpoint folder."""
+    store = Store(folder, storage_options)
+    if not store.exists():
+        raise SnapshotError(f"There is no checkpoint folder {folder}. Check the path.")
+    kept = list_snapshots(store)
+    if not kept:
+        show(f"{folder} holds no snapshots.")
+        return
+    table = pd.DataFrame(map(_row, kept))
+    if verify:
+        with busy("Verifying"):
+            table["files"] = [*map(_condition, kept)]
+    show(_job(kept[-1]))
+    show_table(table)
+
+
+def _job(snapshot: Snapshot) -> str:
+    identity, prefix = snapshot.identity, "the parameter "
+    parameters = ", ".join(
+        f"{name.removeprefix(prefix)}={value}"
+        for name, value in identity.items()
+        if name.startswith(prefix)
+    )
+    return f"{identity['the program']}({parameters})"
+
+
+def _row(snapshot: Snapshot) -> dict[str, Any]:
+    manifest, last = snapshot.manifest, snapshot.rows[-1]
+    written = datetime.fromtimestamp(manifest.content["written"], UTC)
+    return {
+        "superstep": snapshot.number,
+        "phase": last.phase,
+        "vertices": sum(manifest.content["sizes"]),
+        "awake": last.awake,
+        "messages": last.messages,
+        "size": format_bytes(sum(f["size"] for files in manifest.files.values() for f in files)),
+        "written (UTC)": f"{written:%Y-%m-%d %H:%M:%S}",
+    }
+
+
+def _condition(snapshot: Snapshot) -> str:
+    try:
+        snapshot.verify(*snapshot.manifest.files)
+    except Damaged:
+        return "damaged"
+    return "whole"
