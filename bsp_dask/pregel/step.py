@@ -25,6 +25,7 @@ from bsp_dask.pregel.tables import Tables
 from bsp_dask.pregel.types import Field
 from bsp_dask.pregel.values import coerce
 from bsp_dask.runtime import Durable, each, gather, recovering
+from bsp_dask.runtime.costs import Costs, fit
 from bsp_dask.runtime.history import Row, history_frame
 
 
@@ -50,6 +51,10 @@ class Superstep:
     def history(self) -> pd.DataFrame:
         """A row for each superstep so far: counts, times in seconds, and aggregates."""
         return history_frame(self._rows)
+
+    def costs(self) -> Costs:
+        """Where the time went: compute, skew, traffic and barriers, beside the measured time."""
+        return fit(self._rows)
 
     @property
     def vertices(self) -> dd.DataFrame:
