@@ -1,0 +1,48 @@
+"""Run the benchmarks, verify every answer, and print the tables of docs/performance.md.
+
+pip install ".[benchmarks]"
+python -m benchmarks [--repeats N] [SECTION ...]
+"""
+
+import argparse
+import os
+import platform
+import subprocess
+import sys
+from importlib.metadata import version
+
+from benchmarks import jobs, scale, supersteps
+
+
+def script(name):
+    def run(repeats):
+        print(flush=True)
+        subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)
+
+    return run
+
+
+SECTIONS = {
+    "scipy": jobs.beside_scipy,
+    "igraph": jobs.beside_igraph,
+    "graphx": jobs.beside_graphx,
+    "first-call": jobs.first_call,
+    "supersteps": supersteps.supersteps,
+    "scale": scale.scale,
+    "per-vertex": script("per_vertex"),
+    "workflow": script("workflow"),
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)}; all by default")
+    parser.add_argument("--repeats", type=int, default=3, help="runs behind each median")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.sections) - SECTIONS.keys():
+        parser.error(f"there is no section {unknown.pop()!r}")
+    versions = ", ".join(f"{name} {version(name)}" for name in ("dask", "numba", "pandas", "scipy"))
+    print(
+        f"{os.cpu_count()} {platform.machine()} cores; Python {platform.python_version()}, {versions}"
+    )
+    for section in arguments.sections or SECTIONS:
+        SECTIONS[section](arguments.repeats)

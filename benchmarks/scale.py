@@ -1,0 +1,114 @@
+"""Ten times the edges, in memory and beyond it. Each job runs in a process of its own."""
+
+import json
+import subprocess
+import sys
+import tempfile
+from contextlib import nullcontext
+from statistics import median
+
+import pandas as pd
+
+import bsp_dask as bsp
+from benchmarks import graphs, scipy_peer
+from benchmarks.harness import FOLDER, Table, at_most, parquet, timed, two_workers
+from benchmarks.jobs import same_groups, same_values
+
+EDGES = 10 << 24
+
+
+def large_graph():
+    """R-MAT scale 23 with 20 edges a vertex: ten times the edges of rmat-20."""
+    folder = FOLDER / "rmat-23"
+    folder.mkdir(parents=True, exist_ok=True)
+    for part in range(10):
+        path = folder / f"part-{part}.parquet"
+        if not path.exists():
+            graphs.rmat(23, edges=EDGES // 10, part=part).to_parquet(folder / "_part", index=False)
+            (folder / "_part").rename(path)
+    return str(folder)
+
+
+def work(path, algorithm, memory_limit, output):
+    """Print the seconds from Parquet to Parquet, and the peak memory of this process."""
+    parameters = {"iterations": 20} if algorithm == "pagerank" else {}
+
+    def run(path):
+        result = getattr(bsp, algorithm)(bsp.read_graph(path), **parameters)
+        bsp.write(result, output, overwrite=True)
+
+    with nullcontext() if memory_limit == "threads" else two_workers(memory_limit=memory_limit):
+        run(parquet("rmat-18"))
+        seconds, _ = timed(run, path)
+    with open("/proc/self/status") as status:
+        peak = next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) * 1024
+    print(json.dumps([seconds, peak]))
+
+
+def measure(path, algorithm, memory_limit="threads", repeats=1):
+    with tempfile.TemporaryDirectory() as folder:
+        command = [
+            sys.executable,
+            "-m",
+            "benchmarks.scale",
+            path,
+            algorithm,
+            memory_limit,
+            f"{folder}/result",
+        ]
+        seconds, peaks = zip(
+            *(json.loads(subprocess.check_output(command)) for _ in range(repeats))
+        )
+        answer = pd.read_parquet(f"{folder}/result").reset_index().set_index("id").iloc[:, -1]
+        return median(seconds), max(peaks), answer
+
+
+def scale(repeats):
+    small, large = parquet("rmat-20"), large_graph()
+    table = Table(
+        "Ten times the edges", "measure", "16.8 M edges", "168 M edges", "ratio", "target"
+    )
+    matrix = scipy_peer.load(large, transposed=True)
+    expected = {
+        "pagerank": scipy_peer.pagerank(matrix),
+        "connected_components": scipy_peer.components(matrix),
+    }
+    del matrix
+
+    for algorithm, verify in [("pagerank", same_values), ("connected_components", same_groups)]:
+        (short, low, _), (long, high, answer) = (
+            measure(p, algorithm, repeats=min(repeats, 3)) for p in (small, large)
+        )
+        verify(answer, expected[algorithm])
+        table.row(
+            f"`{algorithm}`, threads (s)", f"{short:.2f}", f"{long:.1f}", *at_most(long / short, 13)
+        )
+        table.row(
+            "its peak memory (bytes an edge)",
+            f"{10 * low / EDGES:.0f}",
+            at_most(high / EDGES, 40)[0],
+            "",
+            at_most(high / EDGES, 40)[1],
+        )
+        (short, low, _), (long, high, answer) = (
+            measure(p, algorithm, "1.5GB") for p in (small, large)
+        )
+        verify(answer, expected[algorithm])
+        table.row(
+            f"`{algorithm}`, 2 workers of 1.5 GB (s)",
+            f"{short:.2f}",
+            f"{long:.1f}",
+            f"{long / short:.1f}",
+            "finishes",
+        )
+        table.row(
+            "its driver's peak memory (MB)",
+            f"{low / 1e6:.0f}",
+            f"{high / 1e6:.0f}",
+            f"{high / low:.2f}",
+            "flat",
+        )
+
+
+if __name__ == "__main__":
+    work(*sys.argv[1:])
