@@ -11,6 +11,7 @@ import uuid
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import wait
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -26,20 +27,19 @@ from bsp_dask.workflow.words import Path
 
 TICK = 0.05  # seconds between deliveries of reports
 
-# "done" with a Command, "paused" with a question, "failed" with an error, "custom" with a chunk.
+# "done" with (update, goto), "paused" with a question, "failed" with an error, or a "custom" chunk.
 Report = tuple[str, Path, Any]
-
-
-class Task(NamedTuple):
-    path: Path
-    node: str
-    arg: Any
-    answers: Sequence[Any]
+# A node, its input and the answers to its interrupts. Plain tuples pickle several times faster.
+Task = tuple[Path, str, Any, Sequence[Any]]
 
 
 class Batch(NamedTuple):
     tasks: Sequence[Task]
     lanes: int
+
+
+class Workflow(dict[str, Node]):
+    """The nodes of a run, under a name that errors can use."""
 
 
 class Executor:
@@ -48,7 +48,7 @@ class Executor:
     def __init__(self, nodes: dict[str, Node], lanes: int, stop: threading.Event) -> None:
         functions = (f for node in nodes.values() for f in (node.function, node.on_error))
         self.authors = [getattr(function, "func", function) for function in functions]
-        self.nodes, self.lanes, self.stop = Shipped(nodes, *self.authors), lanes, stop
+        self.nodes, self.lanes, self.stop = Shipped(Workflow(nodes), *self.authors), lanes, stop
 
     def run(self, tasks: Sequence[Task]) -> Iterator[list[Report]]:
         """Reports, at least once a tick. The tasks of a lost worker end without one."""
@@ -72,10 +72,14 @@ class Executor:
                 if self.stop.is_set():
                     go.clear()
             barrier.result()
+        except (OSError, RuntimeError):
+            roster(client, max_age=0)  # it says so if the scheduler is gone
+            raise
         finally:
-            mailbox.close()
-            for event in (name, *marks):
-                Event(event, client).clear()
+            with suppress(OSError, RuntimeError):
+                mailbox.close()
+                for event in (name, *marks):
+                    Event(event, client).clear()
 
 
 def _deal(tasks: Sequence[Task], lanes: int, threads: list[int]) -> list[Batch]:
@@ -99,19 +103,19 @@ def _run(
 
     def perform(path: Path, node: str, arg: Any, answers: Sequence[Any]) -> None:
         try:
-            if command := nodes[node].run(arg, answers, partial(report, "custom", path), stop):
-                report("done", path, command)
-        except Paused as paused:
-            report("paused", path, paused.args[0])
+            try:
+                if result := nodes[node].run(arg, answers, partial(report, "custom", path), stop):
+                    report("done", path, result)
+            except Paused as paused:
+                report("paused", path, paused.args[0])
+        except BaseException as error:
+            stop.set()
+            error.add_note(f"Raised by task {path[-1]} of node {node!r}.")
+            report("failed", path, error)
 
     def lane() -> None:
         while not stop.is_set() and (task := next(todo, None)):
-            try:
-                perform(*task)
-            except BaseException as error:
-                stop.set()
-                error.add_note(f"Raised by task {task.path[-1]} of node {task.node!r}.")
-                report("failed", task.path, error)
+            perform(*task)
 
     lanes = {background(lane) for _ in batch.tasks[: batch.lanes]}
     while lanes:
@@ -138,7 +142,9 @@ def _on_worker(batch: Shipped[Batch], nodes: Shipped[Any], name: str, mark: str)
                     stop.set()
                 if worker.get_current_task() not in client.processing(here)[here]:
                     # The driver has died, and cannot free what it left on the scheduler.
-                    mailbox.get(batch=True), go.clear(), begun.clear()
+                    mailbox.get(batch=True)
+                    go.clear()
+                    begun.clear()
                     return
     finally:
         stop.set()

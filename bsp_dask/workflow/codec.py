@@ -15,7 +15,7 @@ import pandas as pd
 import pyarrow as pa
 
 from bsp_dask.errors import SnapshotError
-from bsp_dask.workflow.words import Command, Frame, Interrupt, Send
+from bsp_dask.workflow.words import Frame, Interrupt, Send
 
 
 def encode(value: Any, name: str) -> bytes:
@@ -147,7 +147,6 @@ _TYPES: dict[type, tuple[Callable[..., Any], Callable[..., Any]]] = {
     ),
     pd.DataFrame: (lambda v: [v.index, v.columns, *(_column(c) for _, c in v.items())], _frame),
     Send: _by(Send, "node arg"),
-    Command: _by(Command, "update goto"),
     Frame: _by(Frame, "values step targets joins last"),
     Interrupt: _by(Interrupt, "value id"),
 }

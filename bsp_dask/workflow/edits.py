@@ -31,16 +31,16 @@ def update(plan: Plan, thread: Thread, values: Values | None, as_node: str | Non
     frame: Any = thread.frame if thread.manifest else plan.begin(None)
     waiting = thread.waiting()
     if frame.tasks and getattr(frame.tasks[0], "node", None) == START:
-        frame = plan.advance(frame, [(START, Command(update=frame.tasks[0].arg))])
+        frame = plan.advance(frame, [(START, frame.tasks[0].arg, ())])
     if as_node is None:
         frame = plan.edit(frame, values)
     elif as_node != START and (own := [i for i, name in waiting.items() if name == as_node]):
-        thread.journal["done", (own[0],)] = Command(update=values)
+        thread.journal["done", (own[0],)] = values, ()
         if len(waiting) == 1:
             frame, thread.journal = plan.advance(frame, thread.results(frame)), {}
     else:
         plan.known("update_state", [] if as_node == START else [Send(as_node, None)])
-        frame = plan.advance(frame, [(as_node, Command(update=values))])
+        frame = plan.advance(frame, [(as_node, values, ())])
     thread.checkpoint(frame, "update", _carried(thread, frame))
 
 

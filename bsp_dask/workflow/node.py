@@ -8,14 +8,13 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, wait
 from contextvars import ContextVar, copy_context
-from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import count
 from typing import Any
 
 from bsp_dask.errors import Error, ProgramError
-from bsp_dask.workflow.state import check_update
+from bsp_dask.workflow.state import check_update, copied
 from bsp_dask.workflow.words import Command, Values, listed
 
 _BUGS = (ArithmeticError, AssertionError, AttributeError, Error, ImportError, LookupError,
@@ -88,25 +87,25 @@ class Node:
 
     def run(
         self, arg: Any, answers: Sequence[Any], write: Callable[[Any], None], stop: threading.Event
-    ) -> Command | None:
-        """The node's result, or None if `stop` came between two attempts."""
+    ) -> tuple[Values | None, Any] | None:
+        """The node's update and goto, or None if `stop` came between two attempts."""
         for attempt in count(1):
-            _task.set((write, iter(deepcopy(answers) if answers else ())))
+            _task.set((write, iter(copied(answers) if answers else ())))
             try:
-                result = self._attempt(deepcopy(arg))
+                result = self._attempt(copied(arg))
                 break
             except Exception as error:
                 pause = self.retry.pause(error, attempt)
                 if pause is None:
                     if not self.on_error:
                         raise
-                    result = resolve(self.on_error(deepcopy(arg), error))
+                    result = resolve(self.on_error(copied(arg), error))
                     break
             if stop.wait(pause):
                 return None
-        command = result if isinstance(result, Command) else Command(update=result)
-        check_update(f"Node {self.name!r}", command.update, self.keys)
-        return command
+        update, goto = (result.update, result.goto) if isinstance(result, Command) else (result, ())
+        check_update(f"Node {self.name!r}", update, self.keys)
+        return update, goto
 
     def _attempt(self, arg: Any) -> Any:
         if self.timeout is None:

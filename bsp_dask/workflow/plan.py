@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any
 
 from bsp_dask.errors import ProgramError
 from bsp_dask.workflow.node import Node, resolve
-from bsp_dask.workflow.state import Schema
-from bsp_dask.workflow.words import END, START, Command, Frame, Send, Values, listed, node_of
+from bsp_dask.workflow.state import Schema, copied
+from bsp_dask.workflow.words import END, START, Frame, Result, Send, Values, listed, node_of
 
 Target = str | Send
 Router = tuple[Callable[[Values], Any], Mapping[Any, str] | None]
@@ -31,9 +30,9 @@ class Plan:
         values, step = (after.values, after.step + 1) if after else ({}, -1)
         return Frame(self.schema.fold(values, []), step, [Send(START, input)])
 
-    def advance(self, frame: Frame, results: Sequence[tuple[str, Command]]) -> Frame:
+    def advance(self, frame: Frame, results: Sequence[Result]) -> Frame:
         values = self.schema.fold(frame.values, results)
-        ran = {node for node, _ in results}
+        ran = {node for node, _, _ in results}
         targets: list[Target] = []
         joins = {}
         for starts, end in self.edges:
@@ -46,12 +45,13 @@ class Plan:
 
         # A router sees its own task's writes and no other's. What it changes is only a copy.
         alone = len(results) == 1
-        seen = deepcopy(values if alone else frame.values) if ran & self.routers.keys() else {}
+        seen = copied(values if alone else frame.values) if ran & self.routers.keys() else {}
         routed: list[Target] = []
-        for node, command in results:
-            targets += self.known(node, listed(command.goto))
+        for node, update, goto in results:
+            if goto:
+                targets += self.known(node, listed(goto))
             if node in self.routers:
-                own = [] if alone else [(node, deepcopy(command))]
+                own = [] if alone else [(node, copied(update), ())]
                 routed = self._route(node, self.schema.fold(seen, own))
                 targets += routed
         last = (results[0][0], len(routed)) if alone else None
@@ -59,12 +59,12 @@ class Plan:
 
     def edit(self, frame: Frame, update: Values | None) -> Frame:
         """Write to the state, and let the routers that led to the frame choose again."""
-        values = self.schema.fold(frame.values, [("update_state", Command(update=update))])
+        values = self.schema.fold(frame.values, [("update_state", update, ())])
         edited = replace(frame, values=values, step=frame.step + 1)
         if not frame.last:
             return edited
         node, count = frame.last
-        routed = self._route(node, deepcopy(values))
+        routed = self._route(node, copied(values))
         fixed = frame.targets[: len(frame.targets) - count]
         return replace(edited, targets=fixed + routed, last=(node, len(routed)))
 

@@ -19,7 +19,6 @@ from bsp_dask.workflow.plan import Plan
 from bsp_dask.workflow.thread import SAVE_EVERY, Thread
 from bsp_dask.workflow.words import (
     START,
-    Command,
     Frame,
     GraphRecursionError,
     Interrupt,
@@ -57,7 +56,7 @@ class Run:
                 seconds = time.monotonic() - began
                 rows.append(Row(frame.step, ", ".join(names), len(results), seconds=seconds))
                 status.update(rows=rows)
-            if any(command.update for _, command in results):
+            if any(update for _, update, _ in results):
                 yield "values", self.thread.frame.values
 
     def _relay(self) -> Iterator[Chunk]:
@@ -71,6 +70,8 @@ class Run:
             self.stop.set()
             wait([work], 0 if sys.is_finalizing() else None)
             raise
+        if work.exception():
+            self.stop.set()
         work.result()
 
     def _execute(self) -> None:
@@ -80,7 +81,7 @@ class Run:
         while not self.stop.is_set():
             ready = self._ready(self.plan, self.thread.frame, (), "")
             self.thread.save()
-            if not (tasks := [task for task in ready if task.path not in ended]):
+            if not (tasks := [task for task in ready if task[0] not in ended]):
                 return
             before = len(ended)
             try:
@@ -88,7 +89,7 @@ class Run:
                 if len(ended) < before + len(tasks) and not self.stop.is_set():
                     raise Lost("a worker was lost with tasks unfinished")
             except LOSSES as loss:
-                if self.stop.is_set():
+                if self.stop.is_set():  # a node raised it
                     raise
                 if len(ended) > before:
                     recovery.note_progress()
@@ -96,16 +97,17 @@ class Run:
 
     def _ready(self, plan: Plan, frame: Frame, at: Path, prefix: str) -> list[Task]:
         """The unfinished tasks of a frame. A subgraph goes as far as it can, and adds its own."""
-        tasks, journal = [], self.thread.journal
+        tasks: list[Task] = []
+        journal = self.thread.journal
         for index, target in enumerate(frame.tasks):
             path, name = (*at, index), node_of(target)
             arg = target.arg if isinstance(target, Send) else frame.values
             if ("done", path) in journal:
                 continue
             if name == START:
-                journal["done", path] = Command(update=arg)
+                journal["done", path] = arg, ()
             elif isinstance(node := plan.nodes[name], Node):
-                tasks.append(Task(path, prefix + name, arg, journal.get(("answers", path), ())))
+                tasks.append((path, prefix + name, arg, journal.get(("answers", path), ())))
             else:
                 inner = journal.get(("frame", path)) or node.begin(node.schema.pick(arg))
                 while inner.tasks:
@@ -117,7 +119,7 @@ class Run:
                     self.thread.record("frame", path, inner)
                 else:
                     update = plan.schema.pick(node.output.pick(inner.values))
-                    self._note("done", path, Command(update=update))
+                    self._note("done", path, (update, ()))
         return tasks
 
     def _round(self, tasks: list[Task], ended: set[Path]) -> None:
@@ -133,9 +135,10 @@ class Run:
                         self.stop.set()
                 ended.update(path for kind, path, _ in reports if kind != "custom")
                 self.thread.save(SAVE_EVERY)
-        except BaseException as error:
-            errors.append(error)
-        self.thread.save()
+        except LOSSES as loss:
+            errors.append(loss)
+        finally:
+            self.thread.save()
         if errors:
             raise errors[0]
 
@@ -151,7 +154,7 @@ class Run:
         self.thread.record(kind, path, value)
         if kind == "done" and len(path) == 1:
             name = node_of(self.thread.frame.tasks[path[0]])
-            self.chunks.put(("updates", {name: value.update or None}))
+            self.chunks.put(("updates", {name: value[0] or None}))
 
     def _check_limit(self, steps: int, frame: Frame) -> None:
         if steps >= self.limit:

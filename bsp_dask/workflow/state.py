@@ -8,7 +8,7 @@ from functools import reduce
 from typing import Annotated, Any, NotRequired, Required, get_args, get_origin, get_type_hints
 
 from bsp_dask.errors import ProgramError
-from bsp_dask.workflow.words import Command, InvalidUpdateError, Values
+from bsp_dask.workflow.words import InvalidUpdateError, Result, Values
 
 # These copy their left side at every write, which would make a fan-in quadratic.
 _IN_PLACE: dict[Any, Any] = {operator.add: operator.iadd, operator.or_: operator.ior}
@@ -35,12 +35,12 @@ class Schema:
     def pick(self, values: Values) -> Values:
         return {key: values[key] for key in self.reducers if key in values}
 
-    def fold(self, values: Values, results: Iterable[tuple[str, Command]]) -> Values:
+    def fold(self, values: Values, results: Iterable[Result]) -> Values:
         """New values, from each node's update in order. `values` is left as it was."""
         values = {key: kind() for key, kind in self.kinds.items()} | values
         writes = defaultdict(list)
-        for node, command in results:
-            for key, value in (command.update or {}).items():
+        for node, update, _ in results:
+            for key, value in (update or {}).items():
                 writes[key].append((node, value))
         for key, pairs in writes.items():
             nodes, items = zip(*pairs)
@@ -56,6 +56,16 @@ class Schema:
                     f"once, or give it a reducer, as in `{key}: Annotated[list, operator.add]`."
                 )
         return self.pick(values)
+
+
+def copied(value: Any) -> Any:
+    try:
+        return deepcopy(value)
+    except TypeError as error:
+        raise ProgramError(
+            f"Each task gets a copy of its input, but: {error}. Keep clients, locks and graphs out "
+            "of the state and of Sends; make them inside the node."
+        ) from error
 
 
 def check_update(writer: str, update: Any, keys: Iterable[str]) -> None:

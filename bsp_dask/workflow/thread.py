@@ -22,7 +22,7 @@ from bsp_dask.errors import SnapshotError
 from bsp_dask.runtime import log
 from bsp_dask.runtime.store import Damaged, Manifest, Store
 from bsp_dask.workflow.codec import decode, encode
-from bsp_dask.workflow.words import Command, Frame, Interrupt, Path, node_of
+from bsp_dask.workflow.words import Frame, Interrupt, Path, Result, node_of
 
 SAVE_EVERY = 0.5  # seconds
 
@@ -62,10 +62,10 @@ class Thread:
         self._unsaved: Rows = []
         self._saved_at = time.monotonic()
 
-    def results(self, frame: Frame, at: Path = ()) -> list[tuple[str, Command]]:
-        """The nodes and results of a frame's finished tasks, in task order."""
+    def results(self, frame: Frame, at: Path = ()) -> list[Result]:
+        """The results of a frame's finished tasks, in task order."""
         found = ((t, self.journal.get(("done", (*at, i)))) for i, t in enumerate(frame.tasks))
-        return [(node_of(task), command) for task, command in found if command]
+        return [(node_of(task), done[0], done[1]) for task, done in found if done]
 
     def waiting(self) -> dict[int, str]:
         """The nodes of the unfinished tasks, by index."""

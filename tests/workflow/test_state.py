@@ -1,6 +1,7 @@
 import operator
 import time
 from collections.abc import Sequence
+from threading import Lock
 from typing import Annotated, NotRequired, TypedDict
 
 import pytest
@@ -107,6 +108,7 @@ def routing(router, *path_map):
         (lambda: mapping(print).compile().invoke({}, {"max_concurrency": 0}), "from 1, not 0"),
         (lambda: mapping(print).compile().invoke(Command(resume=1), THREAD), "checkpointer"),
         (lambda: list(mapping(print).compile().stream({}, stream_mode="debug")), "custom"),
+        (lambda: mapping(print).compile().invoke({"items": Lock()}), "lock.*inside the node"),
         (lambda: interrupt("?"), "inside a node"),
     ],
 )

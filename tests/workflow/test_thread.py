@@ -177,6 +177,28 @@ def test_the_later_of_two_runs_on_a_thread_stops_the_earlier(tmp_path):
         next(earlier)
 
 
+def test_a_run_that_cannot_save_starts_no_more_tasks(scheduler, tmp_path):
+    calls = Calls(tmp_path)
+    app = mapping(lambda n: calls.add(n) and time.sleep(0.05)).compile(ParquetSaver(tmp_path))
+    stream = app.stream({"items": list(range(200))}, THREAD | {"max_concurrency": 1})
+    next(stream)
+    app.update_state(THREAD, {})
+    with pytest.raises(SnapshotError, match="Another run"):
+        list(stream)
+    time.sleep(0.6)
+    count = calls.counts().total()
+    time.sleep(0.3)
+    assert calls.counts().total() == count < 200
+
+
+def test_a_thread_on_an_object_store(s3):
+    bucket, options = s3
+    saver = ParquetSaver(f"{bucket}/workflows", options)
+    app = mapping(lambda n: {"out": [interrupt(n)]}).compile(saver)
+    app.invoke({"items": [1]}, THREAD)
+    assert app.invoke(Command(resume="yes"), THREAD)["out"] == ["yes"]
+
+
 def test_what_cannot_be_resumed_says_why(tmp_path):
     app = mapping(interrupt).compile(ParquetSaver(tmp_path))
     assert app.get_state(THREAD).values == {}
