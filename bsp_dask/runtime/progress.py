@@ -80,7 +80,8 @@ def watching(title: str, progress: bool | None, report: Any = None) -> Iterator[
     except BaseException:
         status.update(state="stopped")
         raise
-    status.update(state="finished")
+    if status.state == "running":
+        status.update(state="finished")
 
 
 def _line(status: Status) -> str:
