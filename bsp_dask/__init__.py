@@ -1,6 +1,19 @@
 """Pregel, the bulk-synchronous "think like a vertex" model, on Dask DataFrames."""
 
-from bsp_dask.algorithms import bfs, connected_components, pagerank, path, shortest_paths
+from bsp_dask.algorithms import (
+    bfs,
+    bipartite_matching,
+    clustering,
+    connected_components,
+    label_propagation,
+    louvain,
+    modularity,
+    pagerank,
+    path,
+    semi_clustering,
+    shortest_paths,
+    triangles,
+)
 from bsp_dask.errors import ClusterError, Error, NotConverged, ProgramError, SnapshotError
 from bsp_dask.graph import Graph
 from bsp_dask.io import read_graph, write
@@ -58,15 +71,22 @@ __all__ = [
     "Vertex",
     "VertexProgram",
     "bfs",
+    "bipartite_matching",
+    "clustering",
     "connected_components",
+    "label_propagation",
+    "louvain",
+    "modularity",
     "pagerank",
     "path",
     "phase",
     "read_graph",
     "resume",
     "run",
+    "semi_clustering",
     "shortest_paths",
     "snapshots",
     "steps",
+    "triangles",
     "write",
 ]

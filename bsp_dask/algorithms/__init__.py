@@ -1,9 +1,29 @@
 """The algorithms. Each is a function of a graph, written on the public program API alone."""
 
 from bsp_dask.algorithms.bfs import bfs
+from bsp_dask.algorithms.bipartite_matching import bipartite_matching
+from bsp_dask.algorithms.clustering import clustering
 from bsp_dask.algorithms.connected_components import connected_components
+from bsp_dask.algorithms.label_propagation import label_propagation
+from bsp_dask.algorithms.louvain import louvain
+from bsp_dask.algorithms.modularity import modularity
 from bsp_dask.algorithms.pagerank import pagerank
 from bsp_dask.algorithms.path import path
+from bsp_dask.algorithms.semi_clustering import semi_clustering
 from bsp_dask.algorithms.shortest_paths import shortest_paths
+from bsp_dask.algorithms.triangles import triangles
 
-__all__ = ["bfs", "connected_components", "pagerank", "path", "shortest_paths"]
+__all__ = [
+    "bfs",
+    "bipartite_matching",
+    "clustering",
+    "connected_components",
+    "label_propagation",
+    "louvain",
+    "modularity",
+    "pagerank",
+    "path",
+    "semi_clustering",
+    "shortest_paths",
+    "triangles",
+]

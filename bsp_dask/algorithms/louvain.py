@@ -1,0 +1,315 @@
+"""Louvain: communities of high modularity (Blondel, Guillaume, Lambiotte and Lefebvre, 2008).
+
+Direction is ignored, and the weights of repeated edges add up. Weights must be finite and not
+negative. A community is named after its smallest id.
+
+On each level the nodes start alone, and move to the neighbouring community that raises modularity
+most. Then each community is contracted to one node of the next level, and the vertex whose key
+labels the community holds that node's links. It ends on a level where no node wants to move.
+
+Moves that are good one by one can be bad together. So in each round only a random half of the
+nodes move, and a round that does not raise modularity is tried again with half as many, down to
+the single best move. Modularity therefore rises with every round.
+
+A round or a retry takes two supersteps, and a level has at most `MAX_ROUNDS` rounds. Each level has
+fewer nodes than the last; real graphs need about five.
+"""
+
+import math
+from collections.abc import Generator
+from dataclasses import dataclass
+from typing import Any
+
+import dask.dataframe as dd
+import numpy as np
+
+from bsp_dask.algorithms.modularity import check_resolution
+from bsp_dask.graph import Graph
+from bsp_dask.kernels.columns import take
+from bsp_dask.kernels.ids import distinct
+from bsp_dask.kernels.jit import kernel
+from bsp_dask.kernels.lists import empty_lists, pack, unpack
+from bsp_dask.kernels.sorting import CountingSort
+from bsp_dask.pregel import (
+    Ask,
+    Batch,
+    Call,
+    Group,
+    Groups,
+    Key,
+    List,
+    Master,
+    Max,
+    Min,
+    Program,
+    Sum,
+    Totals,
+    phase,
+    run,
+)
+
+MAX_ROUNDS = 32
+# A level ends once the moves that are left promise less than this part of what it has gained.
+SETTLED = 0.02
+# A float sum depends on the partitioning, and one rounding can change every later move. So weights
+# are scaled to integers that add up to at most this, and modularity is summed in such units too.
+UNIT = 2**60
+# A smaller gain, as a part of the node's strength, may be rounding.
+NOISE = 1e-12
+
+COUNT = Sum("int64")
+Links = tuple[np.ndarray, np.ndarray, np.ndarray]  # offsets, keys and weights
+
+
+def louvain(
+    graph: Graph, *, resolution: float = 1.0, seed: int = 0, **options: Any
+) -> dd.DataFrame:
+    """Find communities with more weight inside them than chance would put there.
+
+    Parameters
+    ----------
+    resolution : float
+        Above 1 gives more and smaller communities, below 1 fewer and larger ones.
+    seed : int
+        Decides which vertices move when. One seed gives one result.
+
+    Returns
+    -------
+    dask.dataframe.DataFrame
+        The column ``community``, the smallest id in it, indexed by ``id``.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> graph = Graph(pd.DataFrame({"src": [1, 2, 3, 3, 4, 5, 6], "dst": [2, 3, 1, 4, 5, 6, 4]}))
+    >>> louvain(graph).compute()["community"].to_dict()
+    {1: 1, 2: 1, 3: 1, 4: 4, 5: 4, 6: 4}
+    """
+    check_resolution(resolution)
+    graph.require_weights()
+    found = run(graph, Louvain(resolution, seed), **options).vertices[["community"]]
+    return found.astype(found.index.dtype)
+
+
+@dataclass(frozen=True)
+class Louvain(Program):
+    """A vertex that holds no node acts as a node without links."""
+
+    resolution: float = 1.0
+    seed: int = 0
+
+    state = {
+        "community": Key,  # the node that this vertex is a part of
+        # Of the node that it holds. Lists of links begin with the node's own, be it of weight 0.
+        "neighbors": List(Key),
+        "weights": List("int64"),
+        "strength": 0,
+        "label": Key,  # its community, on trial
+        "kept": Key,  # its community before the trial
+        "wish": Key,
+        "choices": List(Key),  # the communities that it links to
+        "pulls": List("int64"),  # and by what weight
+        # Of the community that its key labels.
+        "volume": 0,
+    }
+
+    def master(self) -> Master:
+        sizes = (yield Call(self.measure)).aggregates
+        heaviest = math.frexp(sizes["heaviest"])[1]
+        scale = UNIT.bit_length() - 1 - heaviest - (2 * sizes["ends"]).bit_length()
+        total = (yield Call(self.start, scale=scale)).aggregates["total"]
+        while total and (yield from self._level(total)):
+            yield Call(self.contract)
+            yield Call(self.merge)
+        yield Call(self.enrol)
+        yield Call(self.elect)
+        yield Call(self.name)
+
+    def _level(self, total: int) -> Generator[Call, Totals, bool]:
+        """Move nodes for as long as it pays. Returns whether modularity rose."""
+        survey = Call(self.survey, total=total)
+        first = best = self._modularity((yield survey), total)
+        for done in range(MAX_ROUNDS + 1):
+            wishes = (yield Call(self.choose, total=total)).aggregates
+            if done == MAX_ROUNDS or wishes["promise"] / UNIT <= SETTLED * (best - first):
+                break
+            share = 0.5
+            while (reached := self._modularity((yield survey), total)) <= best:
+                if not share:  # even the best move is lost in rounding
+                    yield Call(self.retry, share=0.0, leader=-1)
+                    yield survey
+                    return best > first
+                share = share / 2 if share * wishes["wishers"] > 2 else 0.0
+                yield Call(self.retry, share=share, leader=wishes["best"]["key"])
+            best = reached
+        return best > first
+
+    def _modularity(self, survey: Totals, total: int) -> float:
+        sums = survey.aggregates
+        return sums["inside"] / total - self.resolution * sums["expected"] / UNIT
+
+    # The first level
+
+    @phase(aggregates={"heaviest": Max("float64"), "ends": COUNT})
+    def measure(self, v: Batch, _: None) -> None:
+        v.aggregate(heaviest=v.edges()["weight"], ends=v.degree("both"))
+
+    @phase(sends=COUNT, aggregates={"total": COUNT})
+    def start(self, v: Batch, _: None, scale: int) -> None:
+        edges = v.edges("both")
+        weights = np.rint(np.ldexp(edges["weight"], scale)).astype(np.int64)
+        if not v.directed:  # a loop has two ends, but is listed once
+            weights[edges.keys == v.keys[edges.owner]] *= 2
+        v["community"] = v.keys
+        self._become_nodes(v, (edges.offsets, edges.keys, weights))
+        v.aggregate(total=v["strength"])
+
+    # Moving
+
+    @phase(asks=Ask("label", at="neighbors"), aggregates={"inside": COUNT, "expected": COUNT})
+    def survey(self, v: Batch, volume: np.ndarray, total: int) -> None:
+        offsets, neighbors, weights = _read(v, "neighbors", "weights")
+        offsets, choices, pulls = _add_up((offsets, v.ask(neighbors, "label"), weights), v["label"])
+        v["choices"], v["pulls"], v["volume"] = pack(offsets, choices), pack(offsets, pulls), volume
+        v.aggregate(inside=pulls[offsets[:-1]], expected=_in_units((volume / total) ** 2))
+
+    @phase(
+        asks=Ask("volume", at="choices"),
+        sends=COUNT,
+        aggregates={"promise": Sum("int64"), "wishers": COUNT, "best": Max(gain=float, key=int)},
+    )
+    def choose(self, v: Batch, _: None, total: int) -> None:
+        offsets, choices, pulls = _read(v, "choices", "pulls")
+        starts, weights = unpack(v["weights"])
+        loops, volumes = weights[starts[:-1]], v.ask(choices, "volume")
+        wish, gain = _best_moves(
+            offsets, choices, pulls, volumes, loops, v["strength"], self.resolution / total
+        )
+        wishing = gain > 0
+        v.aggregate(
+            promise=_in_units(np.minimum(2 * gain, 2 * v["strength"]) / total),
+            wishers=wishing,
+            best={"gain": gain[wishing], "key": v.keys[wishing]},
+        )
+        v["kept"], v["wish"] = v["label"], wish
+        self._move(v, v.random() < 0.5)
+
+    @phase(sends=COUNT)
+    def retry(self, v: Batch, _: None, share: float, leader: int) -> None:
+        self._move(v, (v.random() < share) | (v.keys == leader))
+
+    def _move(self, v: Batch, moving: np.ndarray) -> None:
+        v["label"] = np.where(moving, v["wish"], v["kept"])
+        v.send(v["strength"], keys=v["label"], where=v["strength"] > 0)
+
+    # Contracting
+
+    @phase(asks=Ask("kept", at="community"), sends=Group(keys=List(Key), weights=List("int64")))
+    def contract(self, v: Batch, _: np.ndarray) -> None:
+        """Send the links of each community to its vertex, added up within this partition first."""
+        v["community"] = v.ask(v["community"], "kept")
+        nodes = np.flatnonzero(v["strength"])
+        labels, codes = distinct(v["kept"][nodes])
+        sort = CountingSort(codes, len(labels))
+        nodes = sort.apply(nodes)
+        links = _join(v["choices"].take(nodes), v["pulls"].take(nodes), sort.offsets)
+        offsets, keys, weights = _add_up(links, labels)
+        message = {"keys": pack(offsets, keys), "weights": pack(offsets, weights)}
+        v.send(message, keys=labels, sender=nodes[sort.offsets[:-1]])
+
+    @phase(sends=COUNT)
+    def merge(self, v: Batch, parts: Groups) -> None:
+        self._become_nodes(v, _join(parts["keys"], parts["weights"], parts.offsets))
+
+    def _become_nodes(self, v: Batch, links: Links) -> None:
+        offsets, neighbors, weights = _add_up(links, v.keys)
+        v["neighbors"], v["weights"] = pack(offsets, neighbors), pack(offsets, weights)
+        v["strength"] = np.add.reduceat(weights, offsets[:-1])
+        v["kept"] = v["wish"] = v.keys
+        self._move(v, np.zeros(len(v), bool))
+
+    # Naming each community after its smallest member
+
+    @phase(sends=Min(Key))
+    def enrol(self, v: Batch, _: np.ndarray) -> None:
+        v["neighbors"] = v["weights"] = v["choices"] = v["pulls"] = empty_lists(len(v))
+        v.send(v.keys, keys=v["community"])
+
+    @phase()
+    def elect(self, v: Batch, smallest: np.ndarray) -> None:
+        v["label"] = np.where(v.received, smallest, v.keys)
+
+    @phase(asks=Ask("label", at="community"))
+    def name(self, v: Batch, _: None) -> None:
+        v["community"] = v.ask(v["community"], "label")
+
+
+def _in_units(values: np.ndarray) -> np.ndarray:
+    return (values * UNIT).astype(np.int64)
+
+
+def _read(v: Batch, keys: str, weights: str) -> Links:
+    return *unpack(v[keys]), unpack(v[weights])[1]
+
+
+def _join(keys: Any, weights: Any, groups: np.ndarray) -> Links:
+    """One list of links from each run of lists."""
+    offsets, keys = unpack(keys)
+    return offsets[groups], keys, unpack(weights)[1]
+
+
+def _add_up(links: Links, own: np.ndarray) -> Links:
+    """Each list with one link for each key, and the link to its `own` key first."""
+    offsets, keys, weights = links
+    keys, codes = distinct(own, keys)
+    offsets, codes, weights = _add_up_codes(
+        offsets, codes[len(own) :], weights, codes[: len(own)], len(keys)
+    )
+    return offsets, take(keys, codes), weights
+
+
+@kernel
+def _add_up_codes(
+    offsets: np.ndarray, codes: np.ndarray, weights: np.ndarray, own: np.ndarray, size: int
+) -> Links:
+    starts = np.zeros(len(offsets), np.int64)
+    found = np.empty(len(codes) + len(own), np.uint32)
+    sums = np.empty(len(found), np.int64)
+    place = np.full(size, -1)  # where in `found` each code last went
+    end = 0
+    for i in range(len(own)):
+        start = end
+        place[own[i]], found[end], sums[end] = end, own[i], 0
+        end += 1
+        for j in range(offsets[i], offsets[i + 1]):
+            code = codes[j]
+            if place[code] < start:
+                place[code], found[end], sums[end] = end, code, weights[j]
+                end += 1
+            else:
+                sums[place[code]] += weights[j]
+        starts[i + 1] = end
+    return starts, found[:end], sums[:end]
+
+
+@kernel
+def _best_moves(
+    offsets: np.ndarray,
+    choices: np.ndarray,
+    pulls: np.ndarray,
+    volumes: np.ndarray,
+    loops: np.ndarray,
+    strength: np.ndarray,
+    rate: float,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each node's best community, the smallest on a tie, and the weight that moving there gains."""
+    wish, gain = np.empty(len(strength), np.int64), np.zeros(len(strength))
+    for i in range(len(strength)):
+        own, cost = offsets[i], rate * strength[i]
+        staying = pulls[own] - loops[i] - cost * (volumes[own] - strength[i])
+        wish[i] = choices[own]
+        for j in range(own + 1, offsets[i + 1]):
+            more = pulls[j] - cost * volumes[j] - staying
+            if more > NOISE * strength[i] and (more, wish[i]) > (gain[i], choices[j]):
+                wish[i], gain[i] = choices[j], more
+    return wish, gain

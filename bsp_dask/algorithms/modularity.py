@@ -1,0 +1,106 @@
+"""Modularity: the share of the weight that lies inside communities, less what chance would give.
+
+It is the sum over communities of L / m - resolution * (D / 2m)², where m is the weight of all
+edges, L that of the edges inside the community, and D the weighted degree of its vertices.
+Direction is ignored, repeated edges add up, and a loop adds twice to its vertex's degree. Weights
+must be finite and not negative.
+
+One superstep compares the ends of every edge. Communities can have any labels, which need not be
+vertices, so a groupby adds up their degrees.
+"""
+
+import math
+from dataclasses import dataclass
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+
+from bsp_dask.errors import Error
+from bsp_dask.graph import Graph
+from bsp_dask.kernels.ids import distinct
+from bsp_dask.pregel import Ask, Batch, Program, Sum, phase, run
+
+
+def modularity(
+    graph: Graph,
+    communities: dd.DataFrame | pd.DataFrame | dd.Series | pd.Series,
+    *,
+    resolution: float = 1.0,
+) -> float:
+    """Score a division of the vertices into communities.
+
+    Parameters
+    ----------
+    communities : DataFrame or Series
+        A label for every vertex, indexed by id. A frame has them in the column ``community``.
+    resolution : float
+        The weight of the term for chance.
+
+    Returns
+    -------
+    float
+        At most 1, and 0 for a graph without any weight.
+
+    Examples
+    --------
+    >>> graph = Graph(pd.DataFrame({"src": [1, 3], "dst": [2, 4]}))
+    >>> modularity(graph, pd.Series({1: "a", 2: "a", 3: "b", 4: "b"}))
+    0.5
+    """
+    check_resolution(resolution)
+    graph.require_weights()
+    last = run(graph.with_columns(_as_frame(communities)), Modularity(), progress=False)
+    total = last.aggregates["total"]
+    if not total:
+        return 0.0
+    members = last.vertices[["community", "strength"]]
+    volumes = members.groupby("community")["strength"].sum(split_out=graph.npartitions)
+    expected = ((volumes / total) ** 2).sum().compute()
+    return float(last.aggregates["inside"] / total - resolution * expected)
+
+
+def check_resolution(resolution: float) -> None:
+    if not 0 <= resolution < math.inf:
+        raise Error(f"resolution must be finite and not negative, but is {resolution}.")
+
+
+def _as_frame(communities: dd.DataFrame | pd.DataFrame | dd.Series | pd.Series) -> dd.DataFrame:
+    if isinstance(communities, dd.Series | pd.Series):
+        communities = communities.to_frame("community")
+    if "community" not in getattr(communities, "columns", ()):
+        raise Error(
+            "communities must be a Series of labels by id, or a DataFrame with the column "
+            "'community', as louvain gives."
+        )
+    if "id" in communities.columns:
+        return communities[["id", "community"]]
+    return communities[["community"]].rename_axis("id")
+
+
+@dataclass(frozen=True)
+class Modularity(Program):
+    state = {"strength": 0.0}
+
+    @phase(
+        asks=Ask("community", along="out"),
+        aggregates={"inside": Sum("float64"), "total": Sum("float64")},
+    )
+    def compare(self, v: Batch, _: None) -> None:
+        if (unlabelled := pd.isna(v["community"])).any():
+            raise Error(
+                f"Vertex {v.ids[unlabelled].tolist()[0]!r} has no community. Label every vertex."
+            )
+        edges = v.edges()
+        neighbors, codes = distinct(edges.keys)
+        labels, _names = pd.factorize(np.append(v["community"], v.ask(neighbors, "community")))
+        inside = edges["weight"] * (labels[edges.owner] == labels[len(v) :][codes])
+        strength = v.degree("both", weighted=True)
+        if v.directed:
+            inside = 2 * inside
+        else:  # an edge is listed at both of its ends, but a loop only once
+            loops = edges["weight"] * (edges.keys == v.keys[edges.owner])
+            inside, strength = inside + loops, strength + np.bincount(edges.owner, loops, len(v))
+        v["strength"] = strength
+        v.aggregate(inside=inside, total=strength)
+        v.vote_to_halt()

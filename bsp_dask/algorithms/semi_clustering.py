@@ -1,0 +1,264 @@
+"""Semi-clustering: small, overlapping groups, as in the Pregel paper (Malewicz and others, 2010).
+
+A semi-cluster of V members scores (I - f * B) / (V(V - 1) / 2), where I is the weight of the edges
+inside it, B that of the edges that leave it, and f the `boundary_factor`. Direction and loops are
+ignored, and repeated edges add up. Weights must be finite and not negative.
+
+The search is greedy. Each vertex lists the best semi-clusters that it is in, starting with
+itself alone. In each superstep it reads its neighbours' lists, joins every semi-cluster that has
+room, and keeps the best. The paper also passes on semi-clusters that a vertex is not in. Here it
+does not, so every semi-cluster is connected. A lone vertex has no pairs to score, and ranks last.
+
+Lists only ever improve, so the search ends by itself. An iteration is one superstep, and there are
+two more.
+"""
+
+import math
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+import dask.dataframe as dd
+import numpy as np
+import pyarrow as pa
+
+from bsp_dask.errors import Error
+from bsp_dask.graph import Graph
+from bsp_dask.kernels.hashing import hash_column
+from bsp_dask.kernels.ids import distinct
+from bsp_dask.kernels.jit import inline, kernel
+from bsp_dask.kernels.lists import empty_lists, pack, select, unpack
+from bsp_dask.kernels.sorting import offsets_of, owners
+from bsp_dask.pregel import Ask, Batch, Call, Key, List, Master, Max, Program, phase, run
+
+# `volume` is the members' weighted degree, 2I + B. `mark` is the sum of their hashes, which tells
+# one set from another whatever the order in which they joined.
+FIGURES = {"score": "f8", "size": "i8", "inner": "f8", "volume": "f8", "mark": "u8"}
+RECORD = np.dtype([*FIGURES.items()])
+# A vertex's bond to a semi-cluster is the weight of its edges to the members, or this if it is one.
+MEMBER = -np.inf
+NEWS = Max("bool")  # it only wakes its receiver
+
+
+def semi_clustering(
+    graph: Graph,
+    *,
+    max_clusters: int = 4,
+    max_size: int = 4,
+    boundary_factor: float = 0.5,
+    iterations: int | None = None,
+    **options: Any,
+) -> dd.DataFrame:
+    """Find for each vertex the small groups in which it is most tightly bound.
+
+    Parameters
+    ----------
+    max_clusters : int
+        How many semi-clusters each vertex keeps.
+    max_size : int
+        How many members a semi-cluster may have.
+    boundary_factor : float
+        What a unit of weight that leaves a semi-cluster costs, usually between 0 and 1.
+    iterations : int, optional
+        Stop after this many steps of growth, rather than when no list changes.
+
+    Returns
+    -------
+    dask.dataframe.DataFrame
+        The column ``clusters``, indexed by ``id``: lists of sorted ``members`` and their
+        ``score``, the best first.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> graph = Graph(pd.DataFrame({"src": [1, 2, 3, 3], "dst": [2, 3, 1, 4]}))
+    >>> semi_clustering(graph, max_size=3).compute()["clusters"][1][0]
+    {'members': [1, 2, 3], 'score': 0.8333333333333334}
+    """
+    if max_clusters < 1:
+        raise Error(f"max_clusters must be at least 1, not {max_clusters}.")
+    if max_size < 2:
+        raise Error(f"max_size must be at least 2, not {max_size}.")
+    if not 0 <= boundary_factor < math.inf:
+        raise Error(f"boundary_factor must be finite and not negative, but is {boundary_factor}.")
+    if iterations is not None and iterations < 0:
+        raise Error(f"iterations cannot be negative, as {iterations} is.")
+    graph.require_weights()
+    program = SemiClustering(max_clusters, max_size, float(boundary_factor), iterations)
+    return run(graph, program, **options).vertices[["clusters"]]
+
+
+@dataclass(frozen=True)
+class SemiClustering(Program):
+    max_clusters: int = 4
+    max_size: int = 4
+    boundary_factor: float = 0.5
+    iterations: int | None = None
+
+    state = {
+        "clusters": List({"members": List(Key), "score": "float64"}),
+        "best": List({"members": List(Key), **FIGURES}),
+        "strength": 0.0,
+    }
+
+    def master(self) -> Master:
+        yield Call(self.start)
+        for _ in count() if self.iterations is None else range(self.iterations):
+            if (yield Call(self.grow)).halted:
+                break
+        yield Call(self.finish, wake=True)
+
+    @phase()
+    def start(self, v: Batch, _: None) -> None:
+        edges = v.edges("both")
+        weights = edges["weight"] * (edges.keys != v.keys[edges.owner])
+        v["strength"] = np.bincount(edges.owner, weights, len(v))
+        each = np.arange(len(v) + 1)
+        v["best"] = pack(each, _clusters(pack(each, v.keys), _alone(v)))
+
+    @phase(asks=Ask("best", along="both"), sends=NEWS)
+    def grow(self, v: Batch, _: np.ndarray) -> None:
+        edges = v.edges("both")
+        neighbors, ends = distinct(edges.keys)
+        # List i is that of the batch's vertex i, and the neighbours' come after those.
+        lists, known = unpack(pa.concat_arrays([v["best"], v.ask(neighbors, "best")]))
+        bounds, members = unpack(known.field("members"))
+        keys, codes = distinct(v.keys, neighbors, members)
+        holders, members = np.split(codes, [len(lists) - 1])
+        seen, offers, bonds = _offers(
+            edges.offsets,
+            ends + len(v),
+            edges["weight"],
+            lists,
+            holders,
+            bounds,
+            members,
+            len(keys),
+        )
+        figures = _figures(known)
+        room = figures["size"] < self.max_size
+        kept, picks, figures = _best(
+            seen, offers, bonds, figures, room, _alone(v), self.max_clusters, self.boundary_factor
+        )
+
+        owner, sources, joined = owners(kept), offers[picks], bonds[picks] != MEMBER
+        grown = _with_member(known.field("members").take(sources), v.keys[owner], joined)
+        v["best"] = pack(kept, _clusters(grown, figures))
+        changed = np.bincount(owner[owners(lists)[sources] != owner], minlength=len(v)) > 0
+        v.send_to_neighbors(True, direction="both", where=changed)
+        v.vote_to_halt()
+
+    @phase()
+    def finish(self, v: Batch, _: np.ndarray) -> None:
+        offsets, best = unpack(v["best"])
+        members, score = best.field("members"), best.field("score")
+        found = pa.StructArray.from_arrays([members, score], ["members", "score"])
+        v["clusters"] = select(offsets, found, best.field("size").to_numpy() > 1)
+        v["best"] = empty_lists(len(v))
+
+
+def _alone(v: Batch) -> np.ndarray:
+    figures = np.zeros(len(v), RECORD)
+    figures["score"], figures["size"] = -np.inf, 1
+    figures["volume"], figures["mark"] = v["strength"], hash_column(v.keys)
+    return figures
+
+
+def _figures(clusters: pa.Array) -> np.ndarray:
+    figures = np.empty(len(clusters), RECORD)
+    for name in FIGURES:
+        figures[name] = clusters.field(name)
+    return figures
+
+
+def _clusters(members: pa.Array, figures: np.ndarray) -> pa.Array:
+    columns = {name: pa.array(figures[name]) for name in FIGURES}
+    return pa.StructArray.from_arrays([members, *columns.values()], ["members", *columns])
+
+
+def _with_member(members: pa.Array, newcomers: np.ndarray, joined: np.ndarray) -> pa.Array:
+    """The sorted lists, each with its newcomer in place if that has joined."""
+    offsets, keys = unpack(members)
+    owner = owners(offsets)
+    before = np.bincount(owner[keys < newcomers[owner]], minlength=len(newcomers))
+    keys = np.insert(keys, (offsets[:-1] + before)[joined], newcomers[joined])
+    return pack(offsets + offsets_of(joined), keys)
+
+
+@kernel
+def _offers(
+    edges: np.ndarray,
+    ends: np.ndarray,
+    weights: np.ndarray,
+    lists: np.ndarray,
+    holders: np.ndarray,
+    bounds: np.ndarray,
+    members: np.ndarray,
+    size: int,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The semi-clusters that each vertex sees, its own first, and its bond to each of them."""
+    count = lists[len(edges) - 1] + np.diff(lists)[ends].sum()
+    seen, offers, bonds = np.zeros_like(edges), np.empty(count, np.int64), np.empty(count)
+    weight_to, at = np.zeros(size), 0
+    for i in range(len(edges) - 1):
+        for j in range(edges[i], edges[i + 1]):
+            weight_to[holders[ends[j]]] += weights[j]
+        weight_to[holders[i]] = MEMBER
+        for j in range(edges[i] - 1, edges[i + 1]):
+            holder = i if j < edges[i] else ends[j]
+            for offer in range(lists[holder], lists[holder + 1]):
+                offers[at], bonds[at] = offer, 0
+                for k in range(bounds[offer], bounds[offer + 1]):
+                    bonds[at] += weight_to[members[k]]
+                at += 1
+        seen[i + 1], weight_to[holders[i]] = at, 0
+        for j in range(edges[i], edges[i + 1]):
+            weight_to[holders[ends[j]]] = 0
+    return seen, offers, bonds
+
+
+@kernel
+def _best(
+    seen: np.ndarray,
+    offers: np.ndarray,
+    bonds: np.ndarray,
+    known: np.ndarray,
+    room: np.ndarray,
+    alone: np.ndarray,
+    most: int,
+    factor: float,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each vertex's `most` best offers, by insertion, and their figures once it has joined."""
+    capacity = np.minimum(np.diff(seen), most).sum() + 1
+    kept, picks = np.zeros_like(seen), np.empty(capacity, np.int64)
+    best, trial = np.empty(capacity, known.dtype), np.empty(1, known.dtype)
+    for i in range(len(alone)):
+        start = end = kept[i]
+        for j in range(seen[i], seen[i + 1]):
+            trial[0] = known[offers[j]]
+            new = trial[0]
+            if bonds[j] != MEMBER:
+                if not room[offers[j]]:
+                    continue
+                _join(new, alone[i], bonds[j], factor)
+            at = end
+            while at > start and (new.score, new.mark) > (best[at - 1].score, best[at - 1].mark):
+                at -= 1
+            if at == start + most or new.mark in best["mark"][start:end]:
+                continue
+            for k in range(end, at, -1):
+                best[k], picks[k] = best[k - 1], picks[k - 1]
+            best[at], picks[at] = new, j
+            end = min(end + 1, start + most)
+        kept[i + 1] = end
+    return kept, picks[: kept[-1]], best[: kept[-1]]
+
+
+@inline
+def _join(cluster: Any, vertex: Any, bond: float, factor: float) -> None:
+    cluster.size += 1
+    cluster.inner += bond
+    cluster.volume += vertex.volume
+    cluster.mark += vertex.mark
+    boundary = cluster.volume - 2 * cluster.inner
+    cluster.score = (cluster.inner - factor * boundary) / (cluster.size * (cluster.size - 1) / 2)

@@ -1,0 +1,178 @@
+"""Triangles: how many meet at each vertex. Direction, weights, loops and repeats are ignored.
+
+Rank the vertices by degree, and let each list only its neighbours of higher rank (Schank and
+Wagner, 2005). No list is then longer than the root of twice the number of edges, however large a
+hub is. The lowest corner of a triangle finds it, as a vertex on both its own list and that of a
+higher neighbour, and tells the other two.
+
+A partition fetches a list once for all of its vertices, and a share of the lists at a time. So
+there are three supersteps, and one more for each `LISTED_AT_ONCE` edges or part of that.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import dask.dataframe as dd
+import numpy as np
+
+from bsp_dask.graph import Graph
+from bsp_dask.kernels.ids import distinct
+from bsp_dask.kernels.jit import kernel
+from bsp_dask.kernels.lists import empty_lists, select, unpack
+from bsp_dask.pregel import Ask, Batch, Call, Key, List, Master, Program, Sum, phase, run
+
+# About the most that a partition holds of other vertices' lists.
+LISTED_AT_ONCE = 2**24
+
+
+def triangles(graph: Graph, **options: Any) -> dd.DataFrame:
+    """Count the triangles at each vertex.
+
+    Returns
+    -------
+    dask.dataframe.DataFrame
+        The column ``triangles``, indexed by ``id``. Its sum is three times the graph's triangles.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> graph = Graph(pd.DataFrame({"src": [1, 2, 3, 3], "dst": [2, 3, 1, 4]}))
+    >>> triangles(graph).compute()["triangles"].to_dict()
+    {1: 1, 2: 1, 3: 1, 4: 0}
+    """
+    return run(graph, Triangles(), **options).vertices[["triangles"]]
+
+
+@dataclass(frozen=True)
+class Triangles(Program):
+    """With `each_way`, a triangle counts twice at a corner whose opposite side runs both ways."""
+
+    each_way: bool = False
+
+    state = {
+        "triangles": 0,
+        "degree": 0,
+        "neighbors": 0,  # distinct ones
+        "higher": List(Key),
+        "ways": List("uint8"),  # what the side to each of `higher` counts for
+        "wanted": List(Key),  # those of `higher` whose lists come next
+    }
+
+    def master(self) -> Master:
+        ends = (yield Call(self.rank)).aggregates["ends"]
+        shares = ends // (2 * LISTED_AT_ONCE) + 1
+        yield Call(self.orient, shares=shares)
+        for share in range(shares):
+            yield Call(self.close, share=share, shares=shares)
+        yield Call(self.finish)
+
+    @phase(aggregates={"ends": Sum("int64")})
+    def rank(self, v: Batch, _: None) -> None:
+        v["degree"] = v.degree("both")
+        v.aggregate(ends=v["degree"])
+
+    @phase(asks=Ask("degree", along="both"), sends=Sum("int64"))
+    def orient(self, v: Batch, _: np.ndarray, shares: int) -> None:
+        out = v.edges("out")
+        back = v.edges("in") if v.directed else out
+        offsets, keys, ways = _neighbors(v.keys, out.offsets, out.keys, back.offsets, back.keys)
+        v["neighbors"] = np.diff(offsets)
+        higher = _outranks(v.keys, v["degree"], offsets, keys, v.ask(keys, "degree"))
+        v["higher"] = select(offsets, keys, higher)
+        v["ways"] = select(offsets, ways if self.each_way else np.ones_like(ways), higher)
+        self._want(v, 0, shares)
+
+    @phase(asks=Ask("higher", "ways", at="wanted"), sends=Sum("int64"))
+    def close(self, v: Batch, found: np.ndarray, share: int, shares: int) -> None:
+        offsets, higher = unpack(v["higher"])
+        middles, _ = distinct(unpack(v["wanted"])[1])
+        their_offsets, tops = unpack(v.ask(middles, "higher"))
+        corners, codes = distinct(higher, tops)
+        list_of = np.full(len(corners), -1)
+        list_of[np.searchsorted(corners, middles)] = np.arange(len(middles))
+        own, others = _close(
+            *(offsets, codes[: len(higher)], unpack(v["ways"])[1]),
+            *(their_offsets, codes[len(higher) :], unpack(v.ask(middles, "ways"))[1]),
+            list_of,
+        )
+        v["triangles"] = v["triangles"] + found + own
+        v.send(others, keys=corners, where=others > 0)
+        self._want(v, share + 1, shares)
+
+    @phase()
+    def finish(self, v: Batch, found: np.ndarray) -> None:
+        v["triangles"] = v["triangles"] + found
+        v["higher"] = v["ways"] = empty_lists(len(v))
+
+    def _want(self, v: Batch, share: int, shares: int) -> None:
+        offsets, higher = unpack(v["higher"])
+        v["wanted"] = select(offsets, higher, higher % shares == share)
+
+
+@kernel
+def _neighbors(
+    own: np.ndarray, outs: np.ndarray, targets: np.ndarray, ins: np.ndarray, sources: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Merge sorted out- and in-edges into distinct neighbours, each joined in one way or two."""
+    offsets = np.zeros(len(own) + 1, np.int64)
+    keys = np.empty(len(targets) + len(sources), np.int64)
+    ways = np.empty(len(keys), np.uint8)
+    end, none = 0, np.iinfo(np.int64).max
+    for i in range(len(own)):
+        a, b, last = outs[i], ins[i], -1
+        while a < outs[i + 1] or b < ins[i + 1]:
+            target = targets[a] if a < outs[i + 1] else none
+            source = sources[b] if b < ins[i + 1] else none
+            key = min(target, source)
+            a, b = a + (target == key), b + (source == key)
+            if key != last and key != own[i]:
+                keys[end], ways[end] = key, 1 + (target == source)
+                end, last = end + 1, key
+        offsets[i + 1] = end
+    return offsets, keys[:end], ways[:end]
+
+
+@kernel
+def _outranks(
+    own: np.ndarray, degree: np.ndarray, offsets: np.ndarray, keys: np.ndarray, degrees: np.ndarray
+) -> np.ndarray:
+    higher = np.empty(len(keys), np.bool_)
+    for i in range(len(own)):
+        for j in range(offsets[i], offsets[i + 1]):
+            higher[j] = (degrees[j], keys[j]) > (degree[i], own[i])
+    return higher
+
+
+@kernel
+def _close(
+    offsets: np.ndarray,
+    higher: np.ndarray,
+    ways: np.ndarray,
+    their_offsets: np.ndarray,
+    tops: np.ndarray,
+    their_ways: np.ndarray,
+    list_of: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The triangles of each lowest corner, and those of the other corners, by their codes."""
+    own, others = np.zeros(len(offsets) - 1, np.int64), np.zeros(len(list_of), np.int64)
+    marked = np.zeros(len(list_of), np.uint8)
+    for low in range(len(own)):
+        for j in range(offsets[low], offsets[low + 1]):
+            marked[higher[j]] = ways[j]
+        for j in range(offsets[low], offsets[low + 1]):
+            middle = higher[j]
+            if list_of[middle] < 0:
+                continue
+            at_low = at_middle = 0
+            start, stop = their_offsets[list_of[middle]], their_offsets[list_of[middle] + 1]
+            for k in range(np.uint64(start), np.uint64(stop)):  # unsigned spares a check of each k
+                top = tops[k]
+                closed = marked[top] > 0  # as a factor, since a branch here is unpredictable
+                at_low += closed * their_ways[k]
+                at_middle += marked[top]
+                others[top] += closed * ways[j]
+            own[low] += at_low
+            others[middle] += at_middle
+        for j in range(offsets[low], offsets[low + 1]):
+            marked[higher[j]] = 0
+    return own, others
