@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import time
+import weakref
+from contextlib import suppress
 from dataclasses import replace
 
-from bsp_dask.errors import SnapshotError
+from bsp_dask.errors import ClusterError, Error, SnapshotError
+from bsp_dask.graph.partitioned import Partitioned
 from bsp_dask.pregel.describe import describe_program
 from bsp_dask.pregel.options import Options
 from bsp_dask.pregel.origin import Origin
-from bsp_dask.pregel.snapshot import Snapshot, list_snapshots, write_snapshot
+from bsp_dask.pregel.snapshot import KIND, TOPOLOGY, Snapshot, list_snapshots, write_snapshot
 from bsp_dask.pregel.state import State
 from bsp_dask.pregel.tables import restore
-from bsp_dask.runtime import count_cores, log, recovering, require_shared
+from bsp_dask.runtime import LOSSES, count_cores, log, recovering, require_shared
 from bsp_dask.runtime.progress import Event, Status
 from bsp_dask.runtime.store import Damaged, Store
 
@@ -29,13 +32,13 @@ class Checkpoint:
         self.store = Store(options.checkpoint, options.storage_options)
         found = list_snapshots(self.store)
         continuing = bool(found) and found[-1].manifest.entry == origin.saved_as
-        if found and not (options.resume or continuing):
+        if not (options.resume or continuing) and self.store.entries(KIND):
             raise SnapshotError(
                 f"{self.store.url} already holds snapshots. Continue from the newest with "
                 "resume=True (--resume), or choose an empty folder."
             )
-        require_shared(self.store.url, options.storage_options)
-        data = found[-1].identity if continuing else recovering(origin.fingerprint)
+        require_shared(options.checkpoint, options.storage_options)
+        data = found[-1].identity if continuing else recovering(self._fingerprint)
         self.identity = data | describe_program(origin.program)
         self._check(found)
 
@@ -43,25 +46,25 @@ class Checkpoint:
         self.store.claim()
         self.kept = list_snapshots(self.store, report=False)
         self._check(self.kept)
+        self._prune()
         self.base: Snapshot | None = None  # the newest snapshot whose topology is known to be whole
         self.started, self.spent, self.last_cost = time.monotonic(), 0.0, 0.0
 
-    def latest(self) -> State | None:
-        """The state in the newest whole snapshot."""
+    def latest(self) -> State:
+        """The state in the newest whole snapshot, or else at the origin."""
+        self.store.check_claim()
+        self.base = None
         while self.kept:
             try:
                 return self._restore(self.kept[-1])
             except Damaged as damage:
-                number = self.kept.pop().number
-                instead = f"superstep {self.kept[-1].number}" if self.kept else "the start"
                 log.warning(
                     "The snapshot of superstep %d is damaged: %s. Using %s.",
-                    number,
+                    self.kept.pop().number,
                     damage,
-                    instead,
+                    f"superstep {self.kept[-1].number}" if self.kept else "the start",
                 )
-        self.base = None
-        return None
+        return self.origin.state(self._input())
 
     def due(self, state: State) -> bool:
         if self.options.checkpoint_every:
@@ -77,46 +80,100 @@ class Checkpoint:
         if state.number < 0 or (self.base and self.base.number == state.number):
             return
         started = time.monotonic()
-        edges = (
-            self.base.manifest.files["edges"] if self.base and self._has_topology(state) else None
-        )
-        self.base = Snapshot(self.store, write_snapshot(self.store, state, self.identity, edges))
+        same = self.base if self._has_topology(state) else None
+        edges = same.manifest.files["edges"] if same else None
+        try:
+            manifest = write_snapshot(self.store, state, self.identity, edges)
+        except SnapshotError:
+            with suppress(Error):
+                self._prune()  # on a full disk, the next try needs the room
+            raise
+        self.base = Snapshot(self.store, manifest)
         older = [snapshot for snapshot in self.kept if snapshot.number < state.number]
         self.kept = [*older, self.base][-self.options.keep :]
-        self.store.retain(snapshot.manifest for snapshot in self.kept)
+        self._prune()
         self.last_cost = time.monotonic() - started
         self.spent += self.last_cost
         text = f"saved superstep {state.number} in {self.last_cost:.2f} s"
         self.status.note(Event(state.number, "snapshot", text))
 
+    def rescue(self, state: State) -> None:
+        """`save` for a run that is stopped or has failed. It must not hide the reason."""
+        try:
+            self.save(state)
+        except Exception as error:
+            log.warning("Could not save superstep %d: %s", state.number, error)
+
+    def advise(self) -> None:
+        if self.kept:
+            log.warning(
+                "Superstep %d is saved in %s. To continue, run again with resume=True (--resume).",
+                self.kept[-1].number,
+                self.store.url,
+            )
+
+    def _prune(self) -> None:
+        self.store.retain((snapshot.manifest for snapshot in self.kept), KIND, TOPOLOGY)
+
     def _has_topology(self, state: State) -> bool:
         return self.base is not None and self.base.changed_at == state.changed_at
 
     def _restore(self, snapshot: Snapshot) -> State:
-        snapshot.verify("vertices", "messages")
-        self.base = snapshot
-        if snapshot.changed_at is not None or self.origin.step:
-            graph = snapshot.topology(self.origin.npartitions)
-        else:
-            graph = self.origin.topology()
-            try:
+        tables = snapshot.tables()
+        given = self._input_for(snapshot)
+        graph = given or snapshot.topology(self.origin.npartitions)
+        state = restore(graph, tables, self.origin.program, snapshot.rows)
+        try:
+            if given:
                 snapshot.verify("edges")
-            except Damaged as damage:
-                log.warning("The saved edges are damaged: %s. Using the input's.", damage)
-                self.base = None
-        state = restore(graph, snapshot.tables(), self.origin.program, snapshot.rows)
+            self.base = snapshot
+        except Damaged as damage:
+            log.warning("The saved edges are damaged: %s. Using the input's.", damage)
         self.status.note(Event(state.number, "resume", f"resuming after superstep {state.number}"))
         return replace(state, changed_at=snapshot.changed_at)
 
+    def _input_for(self, snapshot: Snapshot) -> Partitioned | None:
+        """The caller holds the input graph anyway, so it is used if it has the snapshot's edges."""
+        if snapshot.changed_at is not None or self.origin.step:
+            return None
+        try:
+            return self._input()
+        except (ClusterError, *LOSSES):
+            raise
+        except Exception as error:
+            log.warning("Using the saved edges, since the input will not do: %s", error)
+            return None
+
+    def _fingerprint(self) -> dict[str, str]:
+        graph = self.origin.topology()
+        self._first_read, self._first_print = weakref.ref(graph), self.origin.fingerprint(graph)
+        return self._first_print
+
+    def _input(self) -> Partitioned:
+        """The origin's topology. After a loss it is read again, and need not be what it was."""
+        graph = self.origin.topology()
+        if self.origin.step or graph is self._first_read():
+            return graph
+        if name := _difference(self._first_print, self.origin.fingerprint(graph)):
+            raise SnapshotError(
+                f"The input was read again after a loss, and {name} has changed. Keep the input as "
+                "it is while a job runs."
+            )
+        return graph
+
     def _check(self, snapshots: list[Snapshot]) -> None:
         for saved in (snapshot.identity for snapshot in snapshots):
-            names = sorted(saved.keys() | self.identity.keys(), key=_most_telling)
-            for name in (name for name in names if saved.get(name) != self.identity.get(name)):
+            if name := _difference(saved, self.identity):
                 raise SnapshotError(
                     f"The snapshots in {self.store.url} are of another job: {name} is "
                     f"{saved.get(name, 'absent')} there and {self.identity.get(name, 'absent')} "
                     "here. Use the same input, program and parameters, or another folder."
                 )
+
+
+def _difference(one: dict[str, str], other: dict[str, str]) -> str | None:
+    names = (name for name in one.keys() | other.keys() if one.get(name) != other.get(name))
+    return min(names, key=_most_telling, default=None)
 
 
 def _most_telling(name: str) -> tuple[bool, bool, bool, bool, str]:

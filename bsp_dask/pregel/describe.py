@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bsp_dask.pregel.program import Call, Program
+from bsp_dask.runtime.store import redact
 
 LONGEST = 200
 
@@ -29,10 +30,12 @@ def describe_call(call: Call) -> str:
 
 
 def brief(value: Any) -> str:
+    """What is too long, or is a URL's credentials, gives way to a digest of the whole."""
     text = _text(value)
-    if len(text) <= LONGEST:
+    shown = redact(text) if "://" in text else text
+    if shown == text and len(text) <= LONGEST:
         return text
-    return f"{text[:40]}... ({hashlib.sha256(text.encode(errors='replace')).hexdigest()[:32]})"
+    return f"{shown[:40]}... ({hashlib.sha256(text.encode(errors='replace')).hexdigest()[:32]})"
 
 
 def _text(value: Any) -> str:

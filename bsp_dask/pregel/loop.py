@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Generator, Iterator
-from contextlib import AbstractContextManager, closing, nullcontext
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from typing import Any
 
-from bsp_dask.errors import ClusterError, Error, NotConverged, SnapshotError
+from bsp_dask.errors import ClusterError, NotConverged, SnapshotError
 from bsp_dask.graph import Graph
 from bsp_dask.graph.profile import profile
 from bsp_dask.pregel.checkpoint import Checkpoint
@@ -19,9 +18,10 @@ from bsp_dask.pregel.state import State
 from bsp_dask.pregel.step import Superstep
 from bsp_dask.pregel.superstep import superstep
 from bsp_dask.pregel.tables import export
-from bsp_dask.runtime import LOSSES, Durable, Recovery, log
+from bsp_dask.runtime import LOSSES, Durable, Lost, Recovery
 from bsp_dask.runtime.progress import Event, Status, watching
 from bsp_dask.runtime.signals import StopRequest
+from bsp_dask.runtime.store import Damaged
 
 # The scheduler remembers the tasks of at most this many supersteps.
 REMEMBERED = 32
@@ -70,78 +70,76 @@ class _Run:
         self.origin, self.options = origin, options
         self.name = type(origin.program).__name__
         self.stop = StopRequest()
+        self.checkpoint: Checkpoint | None = None
+        self.state: State | None = None  # at the last barrier; None while starting or recovering
+
+    def _supersteps(self, status: Status) -> Iterator[int]:
+        """Go from the newest snapshot, or the origin, to the end. Yield at every barrier."""
+        checkpoint = self.checkpoint
+        self.state = state = self._begin(status)
+        master = Conductor(self.origin.program, state.rows)
+        while master.call:
+            self._check_limits(state)
+            if state.rows and len(state.rows) % REMEMBERED == 0:
+                state = state.without_past()
+            self.state = state = superstep(state, master.call)
+            master.advance(state.rows[-1])
+            status.update(rows=state.rows)
+            if checkpoint and checkpoint.due(state):
+                checkpoint.save(state)
+            yield state.number
+        if checkpoint:
+            checkpoint.save(state)
+
+    def _barriers(self) -> Generator[int, None, None]:
+        """`_supersteps`, and again after each loss. A superstep that is repeated is not yielded."""
+        recovery, reached = Recovery(), -1
+        with self._attended() as status:
+            while True:
+                try:
+                    for number in self._supersteps(status):
+                        if number > reached:
+                            reached = number
+                            recovery.note_progress()
+                            yield number
+                    return
+                except (*LOSSES, Damaged) as loss:
+                    # Dask repeats a lost read, though its snapshot may have been pruned since.
+                    if isinstance(loss, Damaged) and self.state is None:
+                        raise
+                    self.state = None
+                    self.stop.check()
+                    status.note(Event(reached, "recovery", f"lost data after superstep {reached}"))
+                    recovery.note_loss(loss)
 
     def finish(self) -> Superstep:
         with self._listening():
-            (last,) = deque(self._states(), maxlen=1)
-        return self._wrap(last)
+            for _ in self._barriers():
+                pass
+        if self.state and self.checkpoint and (saved := self.checkpoint.base):
+            return saved.step_in_memory(self.state)
+        return self._step(last=True)
 
     def steps(self) -> Iterator[Superstep]:
-        with closing(self._states()) as states:
-            with self._listening():
-                next(states)  # where the run starts is no superstep of its own
+        with closing(self._barriers()) as barriers:
             while True:
                 with self._listening():
-                    state = next(states, None)
-                if state is None:
-                    return
-                yield self._wrap(state)
-
-    def _states(self) -> Generator[State, None, None]:
-        """The state that the run starts from, then each later one, once."""
-        options = self.options
-        with watching(self.name, options.progress, options.report) as status:
-            checkpoint = (
-                None if options.checkpoint is None else Checkpoint(self.origin, options, status)
-            )
-            recovery, reached, forgotten = Recovery(), -2, -1
-            state: State | None = None
-            try:
-                while True:
-                    try:
-                        if state is None:
-                            state = self._begin(checkpoint, status)
-                            master, forgotten = (
-                                Conductor(self.origin.program, state.rows),
-                                state.number - 1,
-                            )
-                        elif master.call:
-                            self._check_limits(state)
-                            if state.number - forgotten > REMEMBERED:
-                                state, forgotten = state.without_past(forgotten), state.number
-                            state = superstep(state, master.call)
-                            master.advance(state.rows[-1])
-                        status.update(rows=state.rows)
-                        if checkpoint and (not master.call or checkpoint.due(state)):
-                            checkpoint.save(state)
-                    except LOSSES as loss:
-                        status.note(
-                            Event(reached, "recovery", f"lost data after superstep {reached}")
-                        )
-                        state = None
-                        recovery.note_loss(loss)
-                        continue
-                    # Without a snapshot, a recovery repeats supersteps that the caller has seen.
-                    if state.number > reached or not master.call:
-                        reached = state.number
-                        recovery.note_progress()
-                        yield state
-                    if not master.call:
+                    if next(barriers, None) is None:
                         return
-            except BaseException as error:
-                if checkpoint and state and not self.stop.urgent:
-                    _save_on_the_way_out(checkpoint, state, error)
-                raise
+                yield self._step(last=False)
 
-    def _begin(self, checkpoint: Checkpoint | None, status: Status) -> State:
-        state = (checkpoint.latest() if checkpoint else None) or self.origin.state()
+    def _begin(self, status: Status) -> State:
+        origin = self.origin
+        state = self.checkpoint.latest() if self.checkpoint else origin.state(origin.topology())
         if self.options.report is not None and not status.facts:
             status.update(facts=profile(state.graph))
+        status.update(rows=state.rows)
         return state
 
     def _check_limits(self, state: State) -> None:
-        if self.stop.signal:
-            self.stop.stop()
+        self.stop.check()
+        if not state.alive:
+            raise Lost("a worker left with some of the last superstep")
         limit = self.options.max_supersteps
         if limit and len(state.rows) >= limit:
             raise NotConverged(
@@ -149,33 +147,42 @@ class _Run:
                 "(--max-supersteps), or leave it out."
             )
 
-    def _listening(self) -> AbstractContextManager[None]:
-        return nullcontext() if self.options.checkpoint is None else self.stop.listening()
+    @contextmanager
+    def _attended(self) -> Iterator[Status]:
+        """Show the run and open its folder. If it is stopped or fails, save its last barrier."""
+        with watching(self.name, self.options.progress, self.options.report) as status:
+            if self.options.checkpoint is not None:
+                self.checkpoint = Checkpoint(self.origin, self.options, status)
+            try:
+                yield status
+                self.stop.check()
+            except BaseException as cause:
+                if self.checkpoint and not isinstance(cause, SnapshotError):
+                    if self.state and not (self.stop.urgent or isinstance(cause, ClusterError)):
+                        self.checkpoint.rescue(self.state)
+                    if self.stop.signal or not isinstance(cause, GeneratorExit):
+                        self.checkpoint.advise()
+                raise
 
-    def _wrap(self, state: State) -> Superstep:
-        origin, number = self.origin, state.number
+    def _listening(self) -> AbstractContextManager[None]:
+        if self.options.checkpoint is None:
+            return nullcontext()
+        return self.stop.listening(worth_waiting=lambda: self.state is not None)
+
+    def _step(self, last: bool) -> Superstep:
+        """The last barrier for the caller, who may ask for its tables after they were lost."""
+        assert self.state
+        origin, rows = self.origin, self.state.rows
 
         def replay() -> State:
-            with closing(_Run(origin, Options(progress=False))._states()) as states:
-                return next(state for state in states if state.number >= number)
+            again = _Run(origin, Options(progress=False))
+            for number in again._barriers():
+                if not last and number == len(rows) - 1:
+                    break
+            assert again.state
+            return again.state
 
-        durable = Durable(replay, state)
+        durable = Durable(replay, self.state)
         return Superstep(
-            self.name, state.rows, lambda: export(durable.get()), lambda: durable.get().graph
-        )
-
-
-def _save_on_the_way_out(checkpoint: Checkpoint, state: State, cause: BaseException) -> None:
-    """Keep the last barrier of a run that is stopped or has failed, if its data can be reached."""
-    if isinstance(cause, ClusterError | SnapshotError):
-        return
-    try:
-        checkpoint.save(state)
-    except (Error, *LOSSES) as error:
-        log.warning("Could not save superstep %d: %s", state.number, error)
-    if checkpoint.kept and not isinstance(cause, GeneratorExit):
-        log.warning(
-            "Superstep %d is saved in %s. To continue, run again with resume=True (--resume).",
-            checkpoint.kept[-1].number,
-            checkpoint.store.url,
+            self.name, rows, lambda: export(durable.get()), lambda: durable.get().graph
         )

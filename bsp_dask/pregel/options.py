@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from numbers import Integral
 from typing import Any
 
 from bsp_dask.errors import Error
@@ -12,11 +13,11 @@ from bsp_dask.errors import Error
 class Options:
     """`run` describes them."""
 
-    checkpoint: str | os.PathLike[str] | None = None
+    checkpoint: str | os.PathLike[str] | None = field(default=None, repr=False)
     checkpoint_every: int | None = None
     keep: int = 2
     resume: bool = False
-    storage_options: Mapping[str, Any] | None = None
+    storage_options: Mapping[str, Any] | None = field(default=None, repr=False)
     max_supersteps: int | None = None
     progress: bool | None = None
     report: Any = None
@@ -24,11 +25,14 @@ class Options:
     def __post_init__(self) -> None:
         for name in ("checkpoint_every", "keep", "max_supersteps"):
             value = getattr(self, name)
-            if not (isinstance(value, int) and value > 0) and (value is not None or name == "keep"):
+            left_out = value is None and name != "keep"
+            if not (left_out or (isinstance(value, Integral) and int(value) > 0)):
                 raise Error(f"{name} must be a positive integer, not {value!r}.")
         if self.checkpoint is None and (self.resume or self.checkpoint_every):
             raise Error(
                 "Resuming and saving need a folder. Name one with checkpoint= (--checkpoint)."
             )
-        if self.checkpoint == "":
-            raise Error("The checkpoint folder's name is empty. Name a folder, or leave it out.")
+        if self.checkpoint == "" or not isinstance(self.checkpoint, str | os.PathLike | None):
+            raise Error(
+                f"checkpoint= (--checkpoint) takes a folder's path or URL, not {self.checkpoint!r}."
+            )

@@ -9,6 +9,7 @@ from bsp_dask.errors import Error
 from bsp_dask.graph import Graph
 from bsp_dask.graph.fingerprint import checksums, fingerprint
 from bsp_dask.graph.partitioned import Partitioned
+from bsp_dask.pregel.describe import brief
 from bsp_dask.pregel.master import Conductor
 from bsp_dask.pregel.program import Program
 from bsp_dask.pregel.state import State
@@ -51,17 +52,19 @@ class Origin:
     def saved_as(self) -> str | None:
         return self.step._saved_as if self.step else None
 
-    def state(self) -> State:
+    def state(self, topology: Partitioned) -> State:
         if self.step is None:
-            return start(self.topology(), self.program)
-        return restore(self.topology(), self.step._tables(), self.program, self.step._rows)
+            return start(topology, self.program)
+        return restore(topology, self.step._tables(), self.program, self.step._rows)
 
-    def fingerprint(self) -> dict[str, str]:
+    def fingerprint(self, topology: Partitioned) -> dict[str, str]:
         if self.step is None:
-            return fingerprint(self.topology())
+            return fingerprint(topology)
         tables = self.step._tables()
         return {
             "the superstep forked from": str(self.step.number),
-            **checksums(self.topology().edge_tables(), "edge", ["src", "dst"]),
+            "the aggregates forked from": brief(self.step.aggregates),
+            **checksums(topology.edge_tables(), "edge", ["src", "dst"]),
             **checksums(tables.vertices, "vertex", ["id"]),
+            **checksums(tables.messages, "message", ["id"]),
         }

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -21,11 +21,11 @@ from bsp_dask.kernels.sorting import offsets_of
 from bsp_dask.pregel.state import State
 from bsp_dask.pregel.step import Superstep
 from bsp_dask.pregel.tables import Tables, export
-from bsp_dask.runtime import Durable, Each, Parts, each, gather, log, recovering
+from bsp_dask.runtime import Durable, Each, Parts, active_client, each, gather, log, recovering
 from bsp_dask.runtime.history import Row
 from bsp_dask.runtime.store import Damaged, File, Manifest, Store
 
-KIND = "superstep"
+KIND, TOPOLOGY = "superstep", "topology"
 
 
 def write_snapshot(
@@ -39,7 +39,7 @@ def write_snapshot(
     }
     if edges is None:
         writes["edges"] = (
-            store.new_entry("topology", state.number),
+            store.new_entry(TOPOLOGY, state.number),
             graph.edge_tables(),
             graph.edge_table_schema(),
         )
@@ -68,6 +68,7 @@ def write_snapshot(
 def _write(
     store: Store, name: str, part: int, entry: str, table: pa.Table, schema: pa.Schema
 ) -> File:
+    store.check_claim()  # a worker that joined later may not share the folder
     return store.write(entry, name, part, table.select(schema.names).cast(schema))
 
 
@@ -110,18 +111,29 @@ class Snapshot:
         )
 
     def topology(self, npartitions: int | None = None) -> Partitioned:
-        ids = self._read("vertices").view(_only_ids)
+        ids = self.tables().vertices.view(_only_ids)
         directed = self.manifest.content["directed"]
         return build(self._read("edges"), ids, directed=directed, npartitions=npartitions)
 
     def step(self) -> Superstep:
-        topology = Durable(self.topology)
-        return Superstep(
-            self.identity["the program"], self.rows, self.tables, topology.get, self.manifest.entry
-        )
+        """It reads the files whenever it is asked for something."""
+        return self._step(self.tables, None)
+
+    def step_in_memory(self, state: State) -> Superstep:
+        """The superstep of the state that was saved here. It needs the files only after a loss."""
+        # A frame over the state itself would die with any worker. Dask can repeat a read.
+        held = None if active_client() else export(state)
+        tables = Durable(lambda: self.tables().persisted(), held)
+        tables.get()
+        return self._step(tables.get, state.graph)
+
+    def _step(self, tables: Callable[[], Tables], graph: Partitioned | None) -> Superstep:
+        program, topology = self.identity["the program"], Durable(self.topology, graph)
+        return Superstep(program, self.rows, tables, topology.get, self.manifest.entry)
 
     @cached_property
     def _schemas(self) -> list[pa.Schema]:
+        self.store.require_visible(self.manifest)
         firsts = [self.manifest.files[name][0] for name in ("vertices", "messages")]
         return recovering(
             lambda: gather(each("schema", self.store.read, Each(firsts)).view(_schema))
@@ -168,10 +180,10 @@ class Snapshots(Mapping[int, Superstep]):
 
     def __getitem__(self, number: int) -> Superstep:
         numbers = [*self._kept]
-        if -len(numbers) <= number < 0:
+        if isinstance(number, int) and -len(numbers) <= number < 0:
             number = numbers[number]
         if number not in self._kept:
-            raise NotKept(f"{self._url} has no snapshot of superstep {number}; it keeps {numbers}.")
+            raise NotKept(f"{self._url} has no snapshot of superstep {number!r}, only {numbers}.")
         return self._kept[number].step()
 
     def __repr__(self) -> str:

@@ -72,11 +72,14 @@ class State:
     def alive(self) -> bool:
         return self.graph.alive and self.blocks.alive
 
-    def without_past(self, since: int) -> State:
-        """Let the scheduler forget the tasks that led here. It last did so at superstep `since`."""
+    def without_past(self) -> State:
+        """Let the scheduler forget the tasks that led here."""
         graph, blocks = self.graph, cut(self.blocks)
-        if self.changed_at is not None and self.changed_at > since:
-            graph = replace(graph, vertices=cut(graph.vertices), edges=cut(graph.edges))
+        if self.changed_at is not None:
+            extras = {name: cut(parts) for name, parts in graph.extras.items() if parts.alive}
+            graph = replace(
+                graph, vertices=cut(graph.vertices), edges=cut(graph.edges), extras=extras
+            )
         return replace(self, graph=graph, blocks=blocks, mail=post(blocks))
 
 

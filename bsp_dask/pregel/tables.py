@@ -42,6 +42,13 @@ class Tables:
     vertex_schema: pa.Schema  # `id` first and `halted` last
     message_schema: pa.Schema
 
+    @property
+    def alive(self) -> bool:
+        return self.vertices.alive and self.messages.alive
+
+    def persisted(self) -> Tables:
+        return replace(self, vertices=persist(self.vertices), messages=persist(self.messages))
+
 
 def export(state: State) -> Tables:
     graph, plan = state.graph, state.plan

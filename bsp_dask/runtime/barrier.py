@@ -4,20 +4,28 @@ import asyncio
 import concurrent.futures
 import time
 import uuid
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
 
 import dask
 import dask.threaded
-from dask.task_spec import DataNode, Task
+from dask.task_spec import DataNode, Task, TaskRef
 from distributed import Client, Future, Variable, get_client
 
 from bsp_dask.errors import ClusterError
-from bsp_dask.runtime.cluster import active_client, count_workers, log, patience, roster
+from bsp_dask.runtime.cluster import (
+    active_client,
+    connected,
+    count_workers,
+    is_busy,
+    log,
+    patience,
+    roster,
+)
 from bsp_dask.runtime.parts import Parts, each, fresh_keys, merge
-from bsp_dask.runtime.recovery import Lost
+from bsp_dask.runtime.recovery import LOSSES, Lost
 
 T = TypeVar("T")
 
@@ -40,7 +48,7 @@ def barrier(*keep: Parts[Any], totals: Parts[T]) -> tuple[list[Parts[Any]], list
     held = _persist(graph, [*dict.fromkeys(key for p in keep for key in _keys(p)), *packs], client)
     packed = [held.pop(key) for key in packs]
     if client:
-        packed = _await(client, packed)
+        packed = _await(client, packed, held.values())
     else:
         held = {key: DataNode(key, value) for key, value in held.items()}
     kept = [replace(p, graph={key: held[key] for key in _keys(p)}, client=client) for p in keep]
@@ -63,31 +71,33 @@ def cut(parts: Parts[T]) -> Parts[T]:
     The scheduler keeps every task that led to a value. So each worker scatters its own values to
     itself, which moves no data. If such a value is lost, the next barrier raises one of `LOSSES`.
     """
-    client = active_client()
-    if not client:
+    client, old = active_client(), _keys(parts)
+    if not client or all(key[0] == "bsp-kept" for key in old):
         return parts
-    old = _keys(parts)
-    names = [f"bsp-cut-{uuid.uuid4().hex}" for _ in old]
     new = [fresh_keys("kept", key[1] + 1)[-1] for key in old]
+    variables = [Variable(f"bsp-cut-{uuid.uuid4().hex}", client) for _ in old]
     graph = dict(parts.graph)
     tasks = [("bsp-cut", *key[1:]) for key in new]
-    for task, key, fresh, name in zip(tasks, old, new, names):
-        graph[task] = Task(task, _hand_over, parts.graph[key], fresh, name)
-    variables = [Variable(name, client) for name in names]
+    for task, key, fresh, variable in zip(tasks, old, new, variables):
+        graph[task] = Task(task, _hand_over, TaskRef(key), fresh, variable.name)
     try:
         _await(client, list(_persist(graph, tasks, client).values()))
-        futures = [variable.get(timeout=30) for variable in variables]
+        with connected(client):
+            futures = [variable.get() for variable in variables]  # every task has set its own
     finally:
         for variable in variables:
             variable.delete()
     renamed = dict(zip(old, new))
     keys = [[renamed[key] for key in keys] for keys in parts.keys]
-    return replace(parts, graph=dict(zip(new, futures)), keys=keys)
+    return replace(parts, graph=dict(zip(new, futures)), keys=keys, client=client)
 
 
 def _hand_over(value: Any, key: Any, name: str) -> None:
-    client = get_client()
-    Variable(name, client).set(client.scatter({key: value})[key])
+    try:
+        client = get_client()
+        Variable(name, client).set(client.scatter({key: value})[key])
+    except Exception as error:
+        raise Lost(f"a worker could not reach the scheduler: {error!r}") from error
 
 
 @dataclass
@@ -117,50 +127,88 @@ class _Tasks:
 
 
 def _persist(graph: Mapping[Any, Any], keys: list[Any], client: Client | None) -> dict[Any, Any]:
-    persist = partial(dask.persist, _Tasks(graph, keys), traverse=False, optimize_graph=False)
     if not client:
         serial = dask.config.get("scheduler", None) in ("sync", "synchronous", "single-threaded")
-        return persist(scheduler="sync" if serial else "threads")[0]
+        return _submit(graph, keys, "sync" if serial else "threads")
     # Unpinned, workers steal tasks and copy the topology. Pinned strictly, a lost worker hangs all.
     homes = partial(_home, list(roster(client)))
-    with dask.annotate(workers=homes, allow_other_workers=True):
-        return persist(scheduler=client)[0]
+    with connected(client), dask.annotate(workers=homes, allow_other_workers=True):
+        return _submit(_anchored(graph), keys, client)
+
+
+def _submit(graph: Mapping[Any, Any], keys: list[Any], scheduler: Client | str) -> dict[Any, Any]:
+    if any(isinstance(node, Future) and node.client is not scheduler for node in graph.values()):
+        raise Lost("the data belongs to a client that is no longer the active one")
+    tasks = _Tasks(graph, keys)
+    return dask.persist(tasks, traverse=False, optimize_graph=False, scheduler=scheduler)[0]
+
+
+def _anchored(graph: Mapping[Any, Any]) -> Mapping[Any, Any]:
+    """The graph with one task that has no pin before all the pinned ones.
+
+    A pinned task that becomes ready while there is no worker waits for its own worker for ever.
+    """
+    anchor = f"bsp-anchor-{uuid.uuid4().hex}"
+    roots = {
+        key: Task(key, _second, TaskRef(anchor), task)
+        for key, task in graph.items()
+        if isinstance(task, Task) and not task.dependencies and _is_pinned(key)
+    }
+    return {**graph, **roots, anchor: Task(anchor, _pack)} if roots else graph
+
+
+def _is_pinned(key: Any) -> bool:
+    return isinstance(key, tuple) and len(key) == 3 and key[0].startswith("bsp-")
 
 
 def _home(workers: list[str], key: Any) -> list[str]:
-    ours = isinstance(key, tuple) and len(key) == 3 and key[0].startswith("bsp-")
-    return [workers[key[1] % len(workers)]] if ours else []
+    return [workers[key[1] % len(workers)]] if _is_pinned(key) else []
 
 
-def _await(client: Client, futures: Sequence[Future]) -> list[Any]:
-    """`client.gather`, which on its own can wait for ever once workers are lost."""
+def _await(client: Client, futures: Sequence[Future], others: Iterable[Future] = ()) -> list[Any]:
+    """The values of `futures`. If they cannot be had, `others` are let go with them."""
+    workers = set(roster(client, max_age=float("inf")))
+
+    def shrunk() -> bool:
+        return not workers <= set(roster(client, max_age=0))
+
+    try:
+        return _watch(client, futures, shrunk)
+    except BaseException as error:
+        for future in (*futures, *others):
+            future.release()
+        # A dying worker can fail a task in any way. An error of the task's own will come again.
+        suspect = isinstance(error, Exception) and not isinstance(error, (ClusterError, *LOSSES))
+        if suspect and shrunk():
+            raise Lost(f"a task failed while a worker left: {error!r}") from error
+        raise
+
+
+def _watch(client: Client, futures: Sequence[Future], shrunk: Callable[[], bool]) -> list[Any]:
+    """`client.gather`, which on its own can wait for ever."""
 
     async def collect() -> list[Any]:
         return await client.gather(futures, asynchronous=True)
 
-    workers = set(roster(client, max_age=float("inf")))
     loop: Any = client.loop
-    pending = asyncio.run_coroutine_threadsafe(collect(), loop.asyncio_loop)
+    with connected(client):
+        pending = asyncio.run_coroutine_threadsafe(collect(), loop.asyncio_loop)
     busy_at = warned_at = time.monotonic()
-    try:
-        while not concurrent.futures.wait([pending], timeout=1).done:
-            shrunk = not workers <= set(roster(client, max_age=0))
-            now = time.monotonic()
-            if any(client.processing().values()):
-                busy_at = warned_at = now
-            elif shrunk and now - busy_at > STRANDED_SECONDS:
-                raise Lost("tasks were left waiting for a worker that is gone")
-            elif now - busy_at > patience():
-                raise ClusterError(
-                    f"The workers have run nothing for {patience():g} s. They may be paused for "
-                    "lack of memory: give them more, or use more partitions."
-                )
-            elif now - warned_at > 30:
-                log.warning("The workers have run nothing for %.0f s.", now - busy_at)
-                warned_at = now
-        return pending.result()
-    finally:
-        pending.cancel()
+    while not concurrent.futures.wait([pending], timeout=1).done:
+        stranded, now = shrunk(), time.monotonic()
+        if is_busy(client):
+            busy_at = warned_at = now
+        elif stranded and now - busy_at > STRANDED_SECONDS:
+            raise Lost("tasks were left waiting for a worker that is gone")
+        elif now - busy_at > patience():
+            raise ClusterError(
+                f"The workers have run nothing for {patience():g} s. They may be paused for "
+                "lack of memory: give them more, or use more partitions."
+            )
+        elif now - warned_at > 30:
+            log.warning("The workers have run nothing for %.0f s.", now - busy_at)
+            warned_at = now
+    return pending.result()
 
 
 def _keys(parts: Parts[Any]) -> list[Any]:
@@ -169,6 +217,10 @@ def _keys(parts: Parts[Any]) -> list[Any]:
 
 def _pack(*values: T) -> tuple[T, ...]:
     return values
+
+
+def _second(first: Any, second: T) -> T:
+    return second
 
 
 def _nothing(value: Any) -> None:

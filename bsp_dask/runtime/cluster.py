@@ -2,6 +2,8 @@
 
 import logging
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from weakref import WeakKeyDictionary
 
 import dask
@@ -43,13 +45,34 @@ def roster(client: Client, max_age: float = 1.0) -> dict[str, int]:
     return workers
 
 
-def _ask(client: Client) -> dict[str, int]:
+def is_busy(client: Client) -> bool:
+    """Whether any task is running. A worker that is paused keeps its tasks but starts none."""
+    with connected(client):
+        assigned, workers = client.processing(), client.scheduler_info(n_workers=-1)["workers"]
+    return any(
+        worker["status"] != "paused" or worker["metrics"]["task_counts"].get("executing")
+        for address, worker in workers.items()
+        if assigned.get(address)
+    )
+
+
+@contextmanager
+def connected(client: Client) -> Iterator[None]:
+    """Around calls to the scheduler. Dask raises all sorts of things once it is out of reach."""
     try:
-        return dict(sorted(client.nthreads().items()))
-    except (OSError, RuntimeError) as error:
+        yield
+    except Exception as error:
+        if client.status == "running" and not isinstance(error, OSError):
+            raise
         raise ClusterError(
-            f"Lost the connection to the scheduler ({error}). Start it again and rerun the job."
+            "The connection to the scheduler is closed or lost. Connect again and rerun the job; "
+            "with a checkpoint folder, resume=True (--resume) continues it."
         ) from error
+
+
+def _ask(client: Client) -> dict[str, int]:
+    with connected(client):
+        return dict(sorted(client.nthreads().items()))
 
 
 def _await_workers(client: Client) -> dict[str, int]:

@@ -1,6 +1,7 @@
 """Starting again after the cluster lost what we had persisted."""
 
 import time
+import traceback
 from collections.abc import Callable
 from concurrent.futures import CancelledError
 from typing import Generic, Protocol, TypeVar
@@ -25,15 +26,19 @@ class Recovery:
 
     def __init__(self) -> None:
         self.tries = 0
+        # Dask forgets a client that has lost its scheduler, and would go on with threads.
+        self._client = active_client()
 
     def note_progress(self) -> None:
         self.tries = 0
 
     def note_loss(self, loss: BaseException) -> None:
         """Return when it is worth trying again."""
-        client = active_client()
+        client = active_client() or self._client
         if not client:
             raise loss
+        # Dask holds on to the exception, and so to every future in the frames that it came through.
+        traceback.clear_frames(loss.__traceback__)
         self.tries += 1
         if self.tries >= MAX_TRIES:
             raise ClusterError(
@@ -41,10 +46,10 @@ class Recovery:
                 "workers run out of memory, give them more or use more partitions; if they are "
                 "taken away, use a checkpoint folder."
             ) from loss
-        log.warning("The cluster lost part of this job's data; recovering.")
         # The scheduler's reports of what else is gone arrive a little after the first.
         time.sleep(0.1 * self.tries)
         roster(client, max_age=0)
+        log.warning("The cluster lost part of this job's data; recovering.")
 
 
 T = TypeVar("T")

@@ -2,9 +2,10 @@
 
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, NoReturn
+from functools import partial
+from typing import Any
 
 from bsp_dask.runtime.cluster import log
 
@@ -19,25 +20,31 @@ class StopRequest:
         self.urgent = False
 
     @contextmanager
-    def listening(self) -> Iterator[None]:
-        """Take over the two signals, where Python allows it and nobody has chosen to ignore them."""
+    def listening(self, worth_waiting: Callable[[], bool]) -> Iterator[None]:
+        """Take over the two signals, where Python allows it and nobody has chosen to ignore them.
+
+        A signal takes effect at the next `check` or when the block ends, and at once if there is
+        nothing `worth_waiting` for.
+        """
         main = threading.current_thread() is threading.main_thread()
         ours = [s for s in _SIGNALS if main and signal.getsignal(s) not in (None, signal.SIG_IGN)]
-        before = {number: signal.signal(number, self._receive) for number in ours}
+        before = {s: signal.signal(s, partial(self._receive, worth_waiting)) for s in ours}
         try:
             yield
         finally:
             for number, handler in before.items():
                 signal.signal(number, handler)
+        self.check()
 
-    def stop(self) -> NoReturn:
-        """End as the signal would have, while letting `finally` blocks run."""
+    def check(self) -> None:
+        """After a signal, end as it would have, while letting `finally` blocks run."""
         if self.signal == signal.SIGINT:
             raise KeyboardInterrupt
-        raise SystemExit(128 + signal.SIGTERM)
+        if self.signal:
+            raise SystemExit(128 + self.signal)
 
-    def _receive(self, number: int, frame: Any) -> None:
-        self.urgent, self.signal = self.signal is not None, number
+    def _receive(self, worth_waiting: Callable[[], bool], number: int, frame: Any) -> None:
+        self.urgent, self.signal = self.signal is not None or not worth_waiting(), number
         if self.urgent:
-            self.stop()
+            self.check()
         log.warning("Saving at the next barrier. Signal again to stop at once.")

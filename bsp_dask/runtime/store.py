@@ -7,6 +7,7 @@ overwritten or renamed, and a file of any other name is never deleted.
 
 from __future__ import annotations
 
+import base64
 import hashlib
 import json
 import os
@@ -23,12 +24,14 @@ import pyarrow.parquet as pq
 from fsspec.implementations.local import LocalFileSystem
 
 from bsp_dask.errors import Error, SnapshotError
-from bsp_dask.runtime.cluster import active_client
+from bsp_dask.runtime.cluster import active_client, connected, roster
 
 FORMAT = 1
 
 _OURS = re.compile(r"[a-z]+-\d{8,}-[0-9a-f]{16}/(manifest\.json|[a-z]+/part-\d{5,}\.parquet)")
 _OWNER = "bsp-owner"
+# A URL's user and password, and its query, which may be a signature.
+_SECRETS = re.compile(r"(?<=://)[^/\s]*@|\?\S*=\S*")
 
 
 class Damaged(SnapshotError):
@@ -54,11 +57,12 @@ class Store:
     """A folder at any fsspec URL. Tasks may hold one, to read and write files."""
 
     def __init__(self, url: str | os.PathLike[str], options: Mapping[str, Any] | None = None):
-        self.url = os.fspath(url)
-        self.fs, self.root = open_folder(self.url, options)
+        self.url = redact(os.fspath(url))  # for messages
+        self.fs, self.root = open_folder(os.fspath(url), options)
         self._token = uuid.uuid4().hex
 
     def exists(self) -> bool:
+        self.fs.invalidate_cache()
         with _reporting(f"open {self.url}"):
             return self.fs.isdir(self.root)
 
@@ -75,7 +79,10 @@ class Store:
         return File(path=path, size=len(data), sha256=hashlib.sha256(data).hexdigest())
 
     def read(self, file: File) -> pa.Table:
-        return pq.ParquetFile(pa.BufferReader(self._verified(file))).read()
+        parquet = pq.ParquetFile(pa.BufferReader(self._verified(file)))
+        # Parquet lacks some types, such as whole seconds, but pyarrow notes what it was given.
+        given = base64.b64decode(parquet.metadata.metadata[b"ARROW:schema"])
+        return parquet.read().cast(pa.ipc.read_schema(pa.py_buffer(given)))
 
     def verify(self, file: File) -> None:
         """Raise `Damaged` unless the file is whole."""
@@ -85,8 +92,29 @@ class Store:
         """Become the one writer. An earlier one, dead or alive, can commit and delete no more."""
         self._put(_OWNER, self._token.encode())
 
+    def check_claim(self) -> None:
+        """Raise unless this store, or the one that it is a copy of, is still the writer."""
+        try:
+            owner = self._get(_OWNER)
+        except Damaged:
+            raise SnapshotError(
+                f"{self.url} was emptied during the run, or a new worker does not share it with "
+                "the driver. Give all workers the folder, and run again with --resume."
+            ) from None
+        if owner != self._token.encode():
+            raise SnapshotError(
+                f"Another run has taken over {self.url}, so this one stops. Let that run finish, "
+                "and give each job a checkpoint folder of its own."
+            )
+
+    def require_visible(self, manifest: Manifest) -> None:
+        """`require_shared` for a reader, who may not be allowed to write."""
+        path = f"{manifest.entry}/manifest.json"
+        self._get(path)
+        _require_seen(self.fs, f"{self.root}/{path}", self.url)
+
     def commit(self, manifest: Manifest) -> None:
-        self._check_claim()
+        self.check_claim()
         body = {"format": FORMAT, "files": manifest.files, **manifest.content}
         text = json.dumps({**body, "sha256": _digest(body)}, allow_nan=False)
         self._put(f"{manifest.entry}/manifest.json", text.encode())
@@ -114,32 +142,23 @@ class Store:
         del body["format"]
         return Manifest(entry, body.pop("files"), body)
 
-    def retain(self, manifests: Iterable[Manifest]) -> None:
-        """Delete our files that none of these manifests needs."""
+    def retain(self, manifests: Iterable[Manifest], *kinds: str) -> None:
+        """Delete the files, in entries of these kinds, that none of these manifests needs."""
         needed = set()
         for manifest in manifests:
             needed.add(f"{manifest.entry}/manifest.json")
             needed.update(file["path"] for files in manifest.files.values() for file in files)
         # Listing before the check means that no file of a later claimant is on the list.
-        stale = [path for path in self._list() if path not in needed]
-        self._check_claim()
+        stale = [p for p in self._list() if p not in needed and p.partition("-")[0] in kinds]
+        self.check_claim()
         for path in sorted(stale, key=lambda path: not path.endswith(".json")):
-            with suppress(FileNotFoundError):
+            with _reporting(f"delete {path} in {self.url}"), suppress(FileNotFoundError):
                 self.fs.rm_file(f"{self.root}/{path}")
         if isinstance(self.fs, LocalFileSystem):
             folders = {path.rsplit("/", depth)[0] for path in stale for depth in (1, 2)}
             for folder in sorted(folders, reverse=True):
                 with suppress(OSError):
                     self.fs.rmdir(f"{self.root}/{folder}")
-
-    def _check_claim(self) -> None:
-        with suppress(Damaged):
-            if self._get(_OWNER) == self._token.encode():
-                return
-        raise SnapshotError(
-            f"Another run has taken over {self.url}, so this one stops. Let that run finish, "
-            "and give each job a checkpoint folder of its own."
-        )
 
     def _list(self) -> list[str]:
         self.fs.invalidate_cache()
@@ -167,47 +186,59 @@ class Store:
             _put(self.fs, f"{self.root}/{path}", data)
 
 
+def redact(text: str) -> str:
+    """The text without the credentials of any URL in it."""
+    return _SECRETS.sub("", text)
+
+
 def open_folder(url: str, options: Mapping[str, Any] | None) -> tuple[Any, str]:
     """The filesystem of a URL, and the absolute path in it."""
-    try:
+    with _reporting(f"open {url}"):
         fs, root = fsspec.url_to_fs(url, **(options or {}))
-    except (ImportError, ValueError) as error:
-        raise Error(f"Cannot open {url}: {error}") from error
     return fs, root.rstrip("/")
 
 
 def require_shared(url: str | os.PathLike[str], options: Mapping[str, Any] | None = None) -> None:
     """Refuse a folder in which the workers do not see what the driver writes."""
-    client = active_client()
-    if not client:
+    if not active_client():
         return
     fs, root = open_folder(os.fspath(url), options)
     probe = f"{root}/.bsp-probe-{uuid.uuid4().hex}"
     with _reporting(f"write in {url}"):
         _put(fs, probe, b"probe")
     try:
-        seen = client.run(_sees, fs, probe, on_error="ignore")
+        _require_seen(fs, probe, redact(os.fspath(url)))
     finally:
         fs.rm_file(probe)
+
+
+def _require_seen(fs: Any, path: str, folder: str) -> None:
+    client = active_client()
+    if not client:
+        return
+    roster(client, max_age=0)  # without a worker there is nobody to ask
+    with connected(client):
+        seen = client.run(_sees, fs, path, on_error="ignore")
     if blind := [worker for worker, sees in seen.items() if not sees]:
         raise Error(
-            f"The driver and the workers do not share {url}: worker {blind[0]} cannot see a file "
-            "written there. Use a shared mount or an object store such as s3://."
+            f"The driver and the workers do not share {folder}: worker {blind[0]} cannot see a "
+            "file there. Use a shared mount or an object store such as s3://."
         )
 
 
 def _sees(fs: Any, path: str) -> bool:
     try:
-        return bool(fs.cat_file(path))
-    except OSError:
+        return bool(fs.cat_file(path, 0, 1))
+    except Exception:
         return False
 
 
 def _put(fs: Any, path: str, data: bytes) -> None:
+    if not fs.async_impl:  # an object store has no folders, and would try to make a bucket
+        fs.makedirs(path.rpartition("/")[0], exist_ok=True)
     if not isinstance(fs, LocalFileSystem):
         fs.pipe_file(path, data)
         return
-    fs.makedirs(path.rpartition("/")[0], exist_ok=True)
     with open(path, "wb") as file:
         file.write(data)
         file.flush()
@@ -217,13 +248,17 @@ def _put(fs: Any, path: str, data: bytes) -> None:
 
 @contextmanager
 def _reporting(action: str) -> Iterator[None]:
+    """Stores share no exception type, and theirs may quote a URL with its credentials."""
     try:
         yield
-    except OSError as error:
+    except (Error, MemoryError):
+        raise
+    except Exception as error:
+        cause = getattr(error, "strerror", None) or f"{type(error).__name__}: {error}"
         raise SnapshotError(
-            f"Cannot {action}: {error.strerror or error}. Check the free space and the "
-            "permissions there, then run again; what was saved before is intact."
-        ) from error
+            f"Cannot {redact(action)}: {redact(cause).rstrip('.')}. Check the address, the "
+            "permissions and the free space, then run again; what was saved before is intact."
+        ) from None
 
 
 def _digest(body: Mapping[str, Any]) -> str:
