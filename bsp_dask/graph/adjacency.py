@@ -52,10 +52,14 @@ class Adjacency(Sized):
         return self.routes + np.repeat(layout.starts[:-1], np.diff(self.bounds))
 
     def with_columns(self, columns: Columns) -> Adjacency:
+        """Parallel edges are put in order again, as a graph rebuilt from a snapshot has them."""
+        columns, rows = self.columns | columns, owners(self.offsets)
+        if columns and len(repeats := _repeats(rows, self.slots)):
+            columns = _order_repeats(rows, self.slots, columns, repeats)
         weights = self.pull_weights
-        if "weight" in columns:
+        if columns.get("weight") is not self.columns.get("weight"):
             weights = CountingSort(self.slots, len(self.routes)).apply(columns["weight"])
-        return replace(self, columns=self.columns | columns, pull_weights=weights)
+        return replace(self, columns=columns, pull_weights=weights)
 
     def turned(self, layout: Layout, partition: int) -> dict[int, EdgeList]:
         """The edges reversed, by the partition of their new source. It always has its own."""
@@ -102,7 +106,7 @@ def assemble(
 
     simple = duplicates is not None or not layout.directed
     if not ordered and (simple or columns):
-        repeats = np.flatnonzero((slots[1:] == slots[:-1]) & (rows[1:] == rows[:-1])) + 1
+        repeats = _repeats(rows, slots)
         if len(repeats) and columns:
             columns = _order_repeats(rows, slots, columns, repeats)
         if len(repeats) and simple:
@@ -123,6 +127,10 @@ def assemble(
     return Adjacency(
         offsets, slots, columns, bounds, routes, sort.offsets, sort.apply(rows), weights
     )
+
+
+def _repeats(rows: np.ndarray, slots: np.ndarray) -> np.ndarray:
+    return np.flatnonzero((slots[1:] == slots[:-1]) & (rows[1:] == rows[:-1])) + 1
 
 
 def _order_repeats(
