@@ -1,0 +1,123 @@
+import sys
+from pathlib import Path
+
+import networkx as nx
+import pandas as pd
+import pytest
+
+from data import make
+from pipelines import entity_resolution, ranking, routing
+
+DATA = Path(__file__).parents[2] / "data"
+
+
+def sample(name):
+    return pd.read_parquet(DATA / f"{name}.parquet")
+
+
+def result(path):
+    return pd.read_parquet(path).set_index("id")
+
+
+@pytest.fixture
+def run(monkeypatch, tmp_path):
+    def run(pipeline, *arguments):
+        monkeypatch.setattr(sys, "argv", [pipeline.__file__, *map(str, arguments)])
+        pipeline.main()
+
+    monkeypatch.chdir(tmp_path)
+    return run
+
+
+@pytest.fixture(params=["no arguments", "cluster and checkpoint"])
+def where(request):
+    if request.param == "no arguments":
+        return []
+    address = request.getfixturevalue("client").scheduler.address
+    return ["--scheduler", address, "--checkpoint", "ck"]
+
+
+def test_the_sample_data_is_what_its_script_makes():
+    for name, table in make.tables().items():
+        pd.testing.assert_frame_equal(sample(name), table.reset_index(drop=True))
+
+
+def test_entities_are_the_components_of_the_matches(run, where):
+    run(entity_resolution, *where)
+    found, records = result("out/entities"), sample("records").set_index("id")
+    graph = nx.from_pandas_edgelist(sample("matches").query("score >= 0.9"), "src", "dst")
+    graph.add_nodes_from(records.index)
+    expected = {id: min(group) for group in nx.connected_components(graph) for id in group}
+    assert found["entity"].to_dict() == expected
+    assert found["entity"].nunique() == 1200
+    pd.testing.assert_frame_equal(found.drop(columns="entity"), records)
+
+
+def test_a_users_records_keep_their_text_and_columns_on_every_retry(run):
+    Path("pairs.csv").write_text("from,to,score\n007,7,0.7\n7,8,0.69\n")
+    Path("all.csv").write_text("id,entity\n7,a\n007,b\n8,c\n9,d\n")
+    for _ in range(2):
+        arguments = ["--records", "all.csv", "--threshold", 0.7, "--checkpoint", "ck"]
+        run(entity_resolution, "pairs.csv", *arguments, "--output", "mine")
+        assert result("mine").to_dict() == {
+            "entity_input": {"007": "b", "7": "a", "8": "c", "9": "d"},
+            "entity": {"007": "007", "7": "007", "8": "8", "9": "9"},
+        }
+
+
+def test_ranks_are_networkxs(run, where):
+    run(ranking, *where)
+    found = result("out/ranking")
+    graph = nx.from_pandas_edgelist(sample("links"), "src", "dst", "weight", nx.DiGraph)
+    favorites = {"music/cello-intro": 1, "sailing/keel-guide": 1}
+    for column, jumps in [("pagerank", None), ("personalized", favorites)]:
+        expected = nx.pagerank(graph, personalization=jumps, tol=1e-13, max_iter=1000)
+        assert found[column].to_dict() == pytest.approx(expected, abs=1e-8)
+    pages = sample("pages").set_index("id").sort_index()
+    pd.testing.assert_frame_equal(found[["topic", "words"]], pages)
+
+
+def test_a_users_links_need_neither_pages_nor_favorites(run):
+    Path("links.csv").write_text("src,dst\n1,2\n")
+    run(ranking, "links.csv")
+    assert result("out/ranking").round(6).to_dict() == {"pagerank": {1: 0.350877, 2: 0.649123}}
+
+
+def test_distances_and_routes_are_networkxs(run, where):
+    run(routing, *where)
+    graph = nx.from_pandas_edgelist(sample("roads"), "src", "dst", "km")
+    lengths, paths = nx.multi_source_dijkstra(graph, {260, 740, 1620}, weight="km")
+    distances = result("out/routing/distances")
+    assert distances["distance"].to_dict() == pytest.approx(lengths)
+    pd.testing.assert_frame_equal(
+        distances[["x", "y"]], sample("junctions").set_index("id"), check_index_type=False
+    )
+    routes = pd.read_parquet("out/routing/routes").sort_values("step").groupby("stop")["id"]
+    assert routes.agg(list).to_dict() == {stop: paths[stop] for stop in (0, 1025, 1999)}
+
+
+def test_a_stop_that_is_cut_off_is_named(run, capsys):
+    Path("roads.csv").write_text("src,dst,m\n1,2,5\n2,1,3\n8,9,1\n")
+    run(routing, "roads.csv", "--weight", "m", "--depot", 1, "--stop", 2, "--stop", 9)
+    assert result("out/routing/distances")["distance"].tolist()[:3] == [0, 3, float("inf")]
+    assert result("out/routing/routes").index.tolist() == [1, 2]
+    assert "No road leads from a depot to [9]" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("pipeline", "arguments", "cause"),
+    [
+        (entity_resolution, [DATA / "matches.parquet"], "--records"),
+        (entity_resolution, ["--output", DATA], "overlaps"),
+        (ranking, ["--favorite", "nowhere"], "favorite 'nowhere' is not in the graph"),
+        (routing, ["--depot", "5", "--stop", "x"], "stop 'x' is not in the graph"),
+        (routing, ["--depot", "5", "--depot", "x"], "depot 'x' is not in the graph"),
+        (routing, ["absent.parquet", "--depot", "5"], "no such file"),
+    ],
+)
+def test_a_mistake_is_named(run, capsys, pipeline, arguments, cause):
+    with pytest.raises(SystemExit) as ended:
+        run(pipeline, *arguments)
+    assert ended.value.code == 2
+    assert cause in capsys.readouterr().err
+    assert not Path("out").exists()
