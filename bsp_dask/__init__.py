@@ -1,10 +1,13 @@
 """Pregel, the bulk-synchronous "think like a vertex" model, on Dask DataFrames."""
 
+from bsp_dask import report, testing
 from bsp_dask.algorithms import (
     bfs,
     bipartite_matching,
     clustering,
     connected_components,
+    core_number,
+    degrees,
     label_propagation,
     louvain,
     modularity,
@@ -12,6 +15,7 @@ from bsp_dask.algorithms import (
     path,
     semi_clustering,
     shortest_paths,
+    strongly_connected_components,
     triangles,
 )
 from bsp_dask.errors import ClusterError, Error, NotConverged, ProgramError, SnapshotError
@@ -74,6 +78,8 @@ __all__ = [
     "bipartite_matching",
     "clustering",
     "connected_components",
+    "core_number",
+    "degrees",
     "label_propagation",
     "louvain",
     "modularity",
@@ -81,12 +87,15 @@ __all__ = [
     "path",
     "phase",
     "read_graph",
+    "report",
     "resume",
     "run",
     "semi_clustering",
     "shortest_paths",
     "snapshots",
     "steps",
+    "strongly_connected_components",
+    "testing",
     "triangles",
     "write",
 ]

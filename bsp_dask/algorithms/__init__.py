@@ -4,6 +4,8 @@ from bsp_dask.algorithms.bfs import bfs
 from bsp_dask.algorithms.bipartite_matching import bipartite_matching
 from bsp_dask.algorithms.clustering import clustering
 from bsp_dask.algorithms.connected_components import connected_components
+from bsp_dask.algorithms.core_number import core_number
+from bsp_dask.algorithms.degrees import degrees
 from bsp_dask.algorithms.label_propagation import label_propagation
 from bsp_dask.algorithms.louvain import louvain
 from bsp_dask.algorithms.modularity import modularity
@@ -11,6 +13,7 @@ from bsp_dask.algorithms.pagerank import pagerank
 from bsp_dask.algorithms.path import path
 from bsp_dask.algorithms.semi_clustering import semi_clustering
 from bsp_dask.algorithms.shortest_paths import shortest_paths
+from bsp_dask.algorithms.strongly_connected_components import strongly_connected_components
 from bsp_dask.algorithms.triangles import triangles
 
 __all__ = [
@@ -18,6 +21,8 @@ __all__ = [
     "bipartite_matching",
     "clustering",
     "connected_components",
+    "core_number",
+    "degrees",
     "label_propagation",
     "louvain",
     "modularity",
@@ -25,5 +30,6 @@ __all__ = [
     "path",
     "semi_clustering",
     "shortest_paths",
+    "strongly_connected_components",
     "triangles",
 ]

@@ -11,7 +11,7 @@ from bsp_dask.graph.layout import Layout, Vertices
 from bsp_dask.graph.partitioned import Partitioned
 from bsp_dask.kernels.columns import from_table, whole
 from bsp_dask.kernels.ids import find
-from bsp_dask.runtime import Parts, each, exchange, persist
+from bsp_dask.runtime import Parts, barrier, each, exchange, persist
 
 
 def route(tables: Parts[pa.Table], layout: Layout) -> Parts[dict[int, pa.Table]]:
@@ -23,6 +23,21 @@ def attach(graph: Partitioned, tables: Parts[pa.Table], schema: pa.Schema) -> Pa
     """The graph with these vertex columns alone. A vertex without a row gets nulls."""
     vertices = each("attach", _attach, graph.vertices, route(tables, graph.layout), schema)
     return replace(graph, vertices=persist(vertices), vertex_schema=schema)
+
+
+def with_columns(graph: Partitioned, tables: Parts[pa.Table]) -> Partitioned:
+    """The graph with these vertex columns too. They replace any of the same name."""
+    (tables,), pieces = barrier(tables, totals=each("schema", _describe, tables))
+    try:
+        schemas = [schema for rows, schema in pieces if rows] or [pieces[0][1]]
+        schema = pa.unify_schemas(schemas, promote_options="permissive")
+    except pa.ArrowException as error:
+        raise Error(f"A column differs in type between partitions: {error}. Convert it.") from None
+    if sum(rows for rows, _ in pieces) < graph.layout.num_vertices:
+        schema = pa.schema([field.with_nullable(True) for field in schema])
+    vertices = each("attach", _extend, graph.vertices, route(tables, graph.layout), schema)
+    fields = {field.name: field for field in (*graph.vertex_schema, *schema)}
+    return replace(graph, vertices=persist(vertices), vertex_schema=pa.schema(fields.values()))
 
 
 def rows_of(ids: pa.Array, table: pa.Table) -> np.ndarray:
@@ -62,3 +77,13 @@ def _attach(vertices: Vertices, tables: dict[int, pa.Table], schema: pa.Schema) 
     sources[rows_of(vertices.ids, table)] = np.arange(table.num_rows)
     aligned = table.drop_columns("id").take(pa.array(sources, mask=sources < 0))
     return replace(vertices, columns=from_table(aligned))
+
+
+def _describe(table: pa.Table) -> tuple[int, pa.Schema]:
+    columns = {name: plain(table[name]) for name in table.column_names if name != "id"}
+    fields = [pa.field(name, c.type, c.null_count > 0) for name, c in columns.items()]
+    return table.num_rows, pa.schema(fields)
+
+
+def _extend(vertices: Vertices, tables: dict[int, pa.Table], schema: pa.Schema) -> Vertices:
+    return replace(vertices, columns=vertices.columns | _attach(vertices, tables, schema).columns)

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from numbers import Integral
-from typing import Any
+from typing import Any, get_args
 
 import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from bsp_dask.errors import Error
+from bsp_dask.graph import attach, contraction, networkx, operations, subgraphs
 from bsp_dask.graph.adjacency import Duplicates
 from bsp_dask.graph.build import builder
 from bsp_dask.graph.columns import find_weight, rename_roles, require_column
@@ -18,6 +20,7 @@ from bsp_dask.graph.frames import Frame, require_frame, tables_of, to_frame, ver
 from bsp_dask.graph.layout import Id
 from bsp_dask.graph.lookup import keys_of
 from bsp_dask.graph.partitioned import Partitioned, check_weights
+from bsp_dask.graph.subgraphs import Condition, Direction
 from bsp_dask.runtime import Durable, Each, each, gather, recovering
 
 
@@ -158,6 +161,86 @@ class Graph:
 
         if self.weighted:
             recovering(check)
+
+    # Operations. Each computes a new graph at once, and leaves this one as it is.
+
+    def filter_vertices(self, condition: Condition) -> Graph:
+        """Keep the vertices that meet a condition, and the edges between them.
+
+        The condition is a pandas query, such as ``"age >= 18"``, or a function that takes a
+        partition of `vertices` as a pandas frame and gives a boolean for each row.
+        """
+        return self._derive(subgraphs.filter_vertices, condition)
+
+    def filter_edges(self, condition: Condition) -> Graph:
+        """Keep all vertices, and the rows of `edges` that meet a query or a function."""
+        return self._derive(subgraphs.filter_edges, condition)
+
+    def neighborhood(
+        self, ids: Id | Iterable[Id], hops: int = 1, *, direction: Direction = "both"
+    ) -> Graph:
+        """Keep the vertices within `hops` edges of these, and the edges between them."""
+        if not (isinstance(hops, Integral) and hops >= 0):
+            raise Error(f"hops must be an integer of 0 or more, not {hops!r}.")
+        if direction not in get_args(Direction):
+            raise Error(f"direction must be 'out', 'in' or 'both', not {direction!r}.")
+        several = isinstance(ids, Iterable) and not isinstance(ids, str)
+        keys = self.keys(ids if several else [ids])  # type: ignore[arg-type,list-item]
+        return self._derive(subgraphs.neighborhood, keys, hops, direction)
+
+    def reverse(self) -> Graph:
+        """Turn every edge round."""
+        return self._derive(operations.reverse)
+
+    def to_undirected(self, *, duplicates: Duplicates | None = None, weight: bool = True) -> Graph:
+        """Keep one undirected edge for each pair.
+
+        Where a pair's weights differ, merge them with `duplicates` or drop all with `weight=False`.
+        """
+        if not self.directed and (weight or not self.weighted):
+            return self
+        return self._derive(operations.to_undirected, duplicates, weight)
+
+    def simple(self, *, duplicates: Duplicates | None = None, weight: bool = True) -> Graph:
+        """Drop loops, and merge parallel edges. The options are those of `to_undirected`."""
+        return self._derive(operations.simple, duplicates, weight)
+
+    def contract(self, by: str, *, duplicates: Duplicates = "sum") -> Graph:
+        """Merge the vertices that share a value of the column `by`, which becomes their id.
+
+        The column ``size`` counts them. Edges merge too, into a loop within a group. Their weights,
+        or 1 for each if they have none, are merged as `duplicates` says.
+        """
+        if duplicates not in get_args(Duplicates):
+            raise Error(f"duplicates must be 'sum', 'min' or 'max', not {duplicates!r}.")
+        return self._derive(contraction.contract, by, duplicates)
+
+    def with_columns(self, columns: Frame | pd.Series | dd.Series) -> Graph:
+        """Add or replace vertex columns from a table with an `id`, such as an algorithm's result.
+
+        A vertex that it leaves out gets nulls.
+        """
+        if isinstance(columns, pd.Series | dd.Series):
+            if columns.name is None:
+                raise Error("The series has no name for its column. Give it one with .rename().")
+            columns = columns.to_frame()
+        tables = vertex_tables_of(columns)
+        return self._derive(lambda graph: attach.with_columns(graph, tables()))
+
+    def to_networkx(self, *, limit: int = networkx.COLLECTABLE) -> Any:
+        """Collect a graph of at most `limit` vertices and edges, with its columns as attributes.
+
+        It is a Graph, a DiGraph or, if it has parallel edges, a MultiDiGraph.
+        """
+        return recovering(lambda: networkx.to_networkx(self._partitioned, limit))
+
+    @classmethod
+    def from_networkx(cls, graph: Any, **options: Any) -> Graph:
+        """Take a NetworkX graph's nodes, edges, attributes and direction. Options are `Graph`'s."""
+        return cls(*networkx.frames_of(graph), **{"directed": graph.is_directed(), **options})
+
+    def _derive(self, operation: Callable[..., Partitioned], *arguments: Any) -> Graph:
+        return Graph._of(lambda: operation(self._partitioned, *arguments))
 
     def _could_hold(self, id: Any) -> bool:
         if self.id_type is str:

@@ -123,6 +123,13 @@ def chain(size, order="shuffled", **options):
     return bsp.Graph(pd.DataFrame({"src": ids[:-1], "dst": ids[1:]}), **options), ids
 
 
+def relabelled(shape, order="shuffled", npartitions=4):
+    """The case of a NetworkX graph, with its nodes numbered in one of the `ORDERS`."""
+    id = dict(zip(shape, ids_in_order(order, len(shape)).tolist()))
+    edges = [(id[src], id[dst]) for src, dst in shape.edges]
+    return Case([*id.values()], edges, shape.is_directed(), npartitions)
+
+
 def values(result, column):
     """A result's column as a dict by id, with None for null. Its dtypes must be as declared."""
     frame = result.compute()

@@ -6,16 +6,15 @@ from hypothesis import strategies as st
 import bsp_dask as bsp
 from tests.algorithms.support import (
     GRAPHALYTICS,
-    Case,
     assert_resumes,
     cases,
     chain,
     counted,
     graph_of,
     graphalytics,
-    ids_in_order,
     random_case,
     real,
+    relabelled,
     values,
 )
 
@@ -47,10 +46,8 @@ def test_agrees_with_networkx_on_a_cluster(client):
 
 @pytest.mark.parametrize(("npartitions", "max_depth"), [(1, None), (3, None), (3, 15)])
 def test_searching_ahead_in_a_deep_graph_keeps_depths_and_ties(npartitions, max_depth):
-    ids = ids_in_order("shuffled", 225).tolist()
-    grid = nx.convert_node_labels_to_integers(nx.grid_2d_graph(15, 15))
-    case = Case(ids, [(ids[a], ids[b]) for a, b in grid.edges], False, npartitions)
-    assert_agrees_with_networkx(case, ids[:1], max_depth)
+    case = relabelled(nx.grid_2d_graph(15, 15), npartitions=npartitions)
+    assert_agrees_with_networkx(case, case.ids[:1], max_depth)
 
 
 def test_resumes():

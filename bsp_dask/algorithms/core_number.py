@@ -1,0 +1,159 @@
+"""Core numbers: the largest k for which a vertex lies in a subgraph of minimum degree k.
+
+They are those of the simple undirected graph, so direction, loops, repeats and weights are ignored.
+
+The method is that of Montresor, De Pellegrini and Miorandi, "Distributed k-Core Decomposition"
+(2013). A vertex's estimate starts at its degree, and falls to the largest k such that k neighbours
+have an estimate of k or more. In each superstep a partition does this until its own vertices rest.
+
+Alone, that would peel a chain from its ends, a vertex in each superstep. But call a vertex tight if
+it has exactly k such neighbours. Two tight neighbours of one estimate can only fall together. So
+they agree on a leader, by hooking and pointer jumping, and all fall as soon as one of them does.
+Chains and trees then take about log n supersteps. No graph takes more than one for each fall.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import dask.dataframe as dd
+import numpy as np
+
+from bsp_dask.graph import Graph
+from bsp_dask.kernels.columns import take
+from bsp_dask.kernels.ids import distinct
+from bsp_dask.kernels.jit import inline, kernel
+from bsp_dask.pregel import Ask, Batch, Call, Key, Master, Min, Program, Sum, phase, run
+
+# To a leader: a better leader for those at this estimate, or FALL. Estimates only fall, so news
+# about the leader's present one is the least.
+NEWS = Min(core="int64", leader=Key)
+FALL = -1
+
+
+def core_number(graph: Graph, **options: Any) -> dd.DataFrame:
+    """Find how deep in the densely linked part of the graph each vertex lies.
+
+    Returns
+    -------
+    dask.dataframe.DataFrame
+        The column ``core``, indexed by ``id``.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> graph = Graph(pd.DataFrame({"src": [1, 2, 3, 3], "dst": [2, 3, 1, 4]}))
+    >>> core_number(graph).compute()["core"].to_dict()
+    {1: 2, 2: 2, 3: 2, 4: 1}
+    """
+    return run(graph.to_undirected(weight=False), CoreNumber(), **options).vertices[["core"]]
+
+
+@dataclass(frozen=True)
+class CoreNumber(Program):
+    """For undirected graphs."""
+
+    state = {"core": 0, "tight": False, "leader": Key}
+
+    def master(self) -> Master:
+        yield Call(self.start)
+        while (yield Call(self.lower)).aggregates["fallen"]:
+            pass
+
+    @phase(sends=NEWS)
+    def start(self, v: Batch, _: dict[str, np.ndarray]) -> None:
+        v["core"], v["leader"] = v.degree(), v.keys
+
+    @phase(
+        sends=NEWS,
+        asks=[Ask("core", "tight", "leader", along="out"), Ask("core", "leader", at="leader")],
+        aggregates={"fallen": Sum("int64")},
+    )
+    def lower(self, v: Batch, news: dict[str, np.ndarray]) -> None:
+        old, leader = v["core"], v["leader"]
+        told = np.where(news["core"] == old, news["leader"], leader)
+        falls = (told == FALL) | (v.ask(leader, "core") < old)
+
+        edges = v.edges()
+        neighbors, ends = edges.neighbors
+        theirs = v.ask(neighbors, "core")
+        # One array holds the estimates of this partition, from `first` on, and of its neighbours.
+        keys, places = distinct(v.keys, neighbors)
+        first, estimates = int(places[0]), np.empty(len(keys), np.int32)
+        estimates[places] = np.append(old - falls, theirs)
+        core = estimates[first : first + len(v)]
+        core[:] = old - falls
+        tight = _settle(edges.offsets, take(places[len(v) :], ends), first, estimates) == core
+        steady = core == old
+        v["core"], v["tight"] = core, tight
+        v.aggregate(fallen=~steady)
+
+        above = v.ask(leader, "leader")
+        best = np.where(steady, np.minimum(above, told), v.keys)
+        levels = np.where(v.ask(neighbors, "tight"), theirs, -1)
+        _follow(edges.offsets, ends, levels, v.ask(neighbors, "leader"), tight, core, best)
+        v["leader"] = best
+        new = np.where(steady, best, FALL)
+        v.send(core=old, leader=new, keys=leader, where=(new < above) & (leader != v.keys))
+
+
+@inline
+def _highest(neighbors: np.ndarray, own: int, estimates: np.ndarray, counts: np.ndarray) -> Any:
+    """The largest k, up to the vertex's estimate, that k neighbours reach, and how many do."""
+    k = estimates[own]
+    counts[: k + 1] = 0
+    for other in neighbors:
+        counts[min(estimates[other], k)] += other != own
+    support = counts[k]
+    while support < k:
+        k -= 1
+        support += counts[k]
+    return k, support
+
+
+@kernel
+def _settle(offsets: np.ndarray, ends: np.ndarray, first: int, out: np.ndarray) -> np.ndarray:
+    """Lower the estimates from `out[first]` on until they rest. Returns each one's support.
+
+    A vertex's support is how many neighbours reach its estimate. Only when that is too few does it
+    enter the queue, so a hub is not read again for each neighbour that falls.
+    """
+    size = len(offsets) - 1
+    core, support = out[first : first + size], np.zeros(size, np.int32)
+    queue, head, tail = np.empty(size, np.int64), 0, 0
+    for i in range(size):
+        count, k = 0, core[i]
+        for other in ends[offsets[i] : offsets[i + 1]]:
+            count += (out[other] >= k) & (other != first + i)
+        support[i] = count
+        if count < k:
+            queue[tail], tail = i, tail + 1
+    counts = np.empty(core.max() + 1, np.int32)
+    while head < tail:
+        i, head = queue[head % size], head + 1
+        neighbors, old = ends[offsets[i] : offsets[i + 1]], core[i]
+        new, support[i] = _highest(neighbors, first + i, out, counts)
+        core[i] = new
+        for other in neighbors:
+            j = other - first
+            if 0 <= j < size and new < core[j] <= old:
+                support[j] -= 1
+                if support[j] == core[j] - 1:
+                    queue[tail % size], tail = j, tail + 1
+    return support
+
+
+@kernel
+def _follow(
+    offsets: np.ndarray,
+    ends: np.ndarray,
+    their_cores: np.ndarray,
+    their_leaders: np.ndarray,
+    tight: np.ndarray,
+    cores: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Lower each tight vertex's leader to the least among its neighbours of the same estimate."""
+    for i in np.flatnonzero(tight):
+        for end in ends[offsets[i] : offsets[i + 1]]:
+            if their_cores[end] == cores[i]:
+                out[i] = min(out[i], their_leaders[end])
