@@ -1,0 +1,42 @@
+"""A run's history as a Matplotlib figure."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from bsp_dask.errors import Error
+from bsp_dask.pregel import Superstep
+from bsp_dask.report.figures import aggregates, wants_log
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+COLUMNS = 3
+
+
+def plot_history(step: Superstep) -> Figure:
+    """Plot active vertices, messages and each numeric aggregate, by superstep, up to `step`."""
+    try:
+        from matplotlib import pyplot
+    except ImportError as error:
+        raise Error(
+            "Plotting needs Matplotlib. Install it (pip install matplotlib), or the extra `plot`."
+        ) from error
+
+    history = step.history
+    series = [("active vertices", history["active"]), ("messages", history["messages"])]
+    series += [pair for pair in aggregates(history).items() if pair[1].notna().any()]
+    columns = min(len(series), COLUMNS)
+    rows = -(-len(series) // columns)
+    figure = pyplot.figure(figsize=(3.3 * columns, 2.4 * rows), layout="constrained")
+    for place, (name, values) in enumerate(series, start=1):
+        axes = figure.add_subplot(rows, columns, place, xlabel="superstep")
+        axes.plot(values, marker="." if len(values) < 50 else "")
+        axes.set_title(name, parse_math=False)
+        axes.locator_params("x", integer=True)
+        axes.spines[["top", "right"]].set_visible(False)
+        if wants_log(values):
+            axes.set_yscale("log")
+        elif values.min() >= 0:
+            axes.set_ylim(bottom=0)
+    return figure
