@@ -53,7 +53,11 @@ def run(graph: Graph, program: Program, **options: Any) -> Superstep:
 
 
 def steps(graph: Graph, program: Program, **options: Any) -> Iterator[Superstep]:
-    """Like `run`, but yield each superstep. To interrupt the run, stop iterating."""
+    """Like `run`, but yield each superstep. To interrupt the run, stop iterating.
+
+    The terminal is the caller's between supersteps, so progress shows only if it is asked for.
+    """
+    options.setdefault("progress", False)
     return _Run(Origin.of_graph(graph, program), Options(**options)).steps()
 
 
