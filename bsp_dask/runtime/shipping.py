@@ -1,12 +1,14 @@
 """Sending a user's code to workers that may not have its module."""
 
+import io
+import marshal
 import sys
 import sysconfig
 import threading
 import uuid
 from functools import lru_cache
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any, Generic, TypeVar
 
 import cloudpickle
@@ -34,6 +36,14 @@ class Shipped(Generic[T]):
         return self._here[0] if self._here else _load(self._token, self._bytes)
 
 
+class _Pickler(cloudpickle.Pickler):
+    def reducer_override(self, obj: Any) -> Any:
+        # cloudpickle drops the file's name from code, and with it the lines of a traceback.
+        if isinstance(obj, CodeType):
+            return marshal.loads, (marshal.dumps(obj),)
+        return super().reducer_override(obj)
+
+
 def _dump(value: Any, authors: tuple[Any, ...]) -> bytes:
     modules = {sys.modules.get(getattr(author, "__module__", "")) for author in authors}
     with _registry_lock:
@@ -42,7 +52,9 @@ def _dump(value: Any, authors: tuple[Any, ...]) -> bytes:
         for module in ours:
             cloudpickle.register_pickle_by_value(module)
         try:
-            return cloudpickle.dumps(value)
+            stream = io.BytesIO()
+            _Pickler(stream).dump(value)
+            return stream.getvalue()
         except Exception as error:
             raise ProgramError(
                 f"{type(value).__name__} cannot be sent to the workers: {error}. Keep files, "
