@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from bsp_dask.cli.exits import exit_codes
+from bsp_dask.cli.info import info
 from bsp_dask.cli.run import run
 from bsp_dask.cli.snapshots import snapshots
 
@@ -20,7 +21,7 @@ class _Main(click.Group):
 @click.group(
     "bsp-dask",
     cls=_Main,
-    commands=[run, snapshots],
+    commands=[info, run, snapshots],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="bsp-dask", message="bsp-dask %(version)s")

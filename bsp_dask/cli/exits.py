@@ -40,8 +40,10 @@ def _terminate(number: int, frame: Any) -> NoReturn:
 
 
 def _traceback(error: Exception) -> str:
-    """From the first frame in the user's file, if there is one."""
+    """From the first frame in the user's file, if there is one. A typo there needs no frame."""
     link = error.__traceback__
     while link and link.tb_frame.f_globals.get("__name__") != MODULE:
         link = link.tb_next
-    return "".join(traceback.format_exception(None, error, link or error.__traceback__)).rstrip()
+    if not link and not isinstance(error, SyntaxError):
+        link = error.__traceback__
+    return "".join(traceback.format_exception(None, error, link)).rstrip()

@@ -40,10 +40,7 @@ class Algorithm:
 class UsersProgram:
     definition: type[Program]
     leading = 0
-
-    @property
-    def gives_routes(self) -> bool:
-        return "predecessor" in self.definition.state
+    gives_routes = False
 
     def compute(self, graph: Graph, arguments: Keywords, options: Keywords) -> Result:
         program = self.definition(**arguments)

@@ -7,15 +7,17 @@ it published has a receipt, and `--resume` may replace that output and no other.
 
 import hashlib
 from collections.abc import Mapping
+from itertools import product
 from typing import Any
 
 import dask.dataframe as dd
 from fsspec import AbstractFileSystem
 
+from bsp_dask.errors import Error
 from bsp_dask.io import Written
 from bsp_dask.io.files import File, locate, reporting
 from bsp_dask.io.output import write_once
-from bsp_dask.io.target import Target, approved
+from bsp_dask.io.target import Target, approved, identity
 from bsp_dask.runtime import Each, Parts, each, gather, recovering
 
 
@@ -57,6 +59,19 @@ class Output:
         (digest,) = gather(each("digest-output", _digest, Each([output]), self._job))
         fs, folder = locate(self._values["checkpoint"], self._values["storage_options"])
         return fs, f"{folder.rstrip('/')}/bsp-output-{digest}"
+
+
+def require_outside_input(values: Mapping[str, Any]) -> None:
+    """A snapshot or a report among the input's files would replace one, or be read as one."""
+
+    def places(*names: str) -> list[tuple[str, str]]:
+        used = [name for name in names if values[name] is not None]
+        return [(n, identity(*locate(values[n], values["storage_options"]))) for n in used]
+
+    pairs = product(places("checkpoint", "report"), places("input", "vertices"))
+    for (flag, written), (_, read) in pairs:
+        if f"{written}/".startswith(f"{read}/"):
+            raise Error(f"--{flag} lies in the input of this job. Choose another place.")
 
 
 def _digest(output: File, job: str) -> str:

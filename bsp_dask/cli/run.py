@@ -8,13 +8,13 @@ import click
 
 from bsp_dask.cli import flags
 from bsp_dask.cli.cluster import computing
-from bsp_dask.cli.jobs import Job, Result, UsersProgram, library
-from bsp_dask.cli.output import Output
-from bsp_dask.cli.parameters import Parameter, parameters_of, summary_of
+from bsp_dask.cli.jobs import Job, UsersProgram, library
+from bsp_dask.cli.output import Output, require_outside_input
+from bsp_dask.cli.parameters import ID, SECTION, Parameter, parameters_of, summary_of
 from bsp_dask.cli.programs import load_program
 from bsp_dask.cli.reading import read, size_of
 from bsp_dask.cli.summary import Summary, summarize
-from bsp_dask.cli.terminal import busy, counted, say, show
+from bsp_dask.cli.terminal import busy, counted, say
 from bsp_dask.errors import Error
 from bsp_dask.io import Written
 from bsp_dask.pregel.describe import brief
@@ -22,6 +22,13 @@ from bsp_dask.pregel.options import Options
 from bsp_dask.runtime import recovering
 
 COMMON = [*flags.OUTPUT, *flags.READING, *flags.RUNNING, *flags.CLUSTER, *flags.STORAGE]
+TARGET = flags.Flag(
+    "--target targets",
+    "Print the route to this vertex. Repeatable.",
+    SECTION,
+    type=ID,
+    multiple=True,
+)
 
 
 class _Jobs(click.Group):
@@ -66,7 +73,7 @@ def _command(name: str, job: Job) -> click.Command:
     return flags.Command(
         name,
         callback=partial(_run, job, parameters),
-        params=[click.Argument(["input"]), *parameters, *COMMON],
+        params=[click.Argument(["input"]), *parameters, *[TARGET] * job.gives_routes, *COMMON],
         help=summary_of(job.definition),
         options_metavar="[FLAGS]",
     )
@@ -82,6 +89,7 @@ def _run(job: Job, parameters: Sequence[Parameter], /, **values: Any) -> None:
     options = flags.given([*flags.RUNNING, *flags.STORAGE], values)
     options["progress"] = not quiet
     Options(**options)  # refuses a contradiction before any work
+    require_outside_input(values)
     typed = flags.given(parameters, values)
 
     with computing(values["workers"], values["scheduler"], tell):
@@ -94,16 +102,19 @@ def _run(job: Job, parameters: Sequence[Parameter], /, **values: Any) -> None:
             for flag in parameters
             if flag.name in typed
         }
+        targets = [target.settle(graph.id_type) for target in values.get("targets", ())]
+        if targets:
+            graph.keys(targets, "target")
 
-        def attempt() -> tuple[Result, Summary, Written | None]:
+        def attempt() -> tuple[list[Summary], Written | None]:
             result = job.compute(graph, arguments, options)
             options["resume"] = "checkpoint" in options  # for the next try, after a loss
             with busy("Writing the result" if output else "Summing up", quiet):
+                summaries = [*summarize(result, targets)]
                 # Publishing comes last, so that no loss can follow it.
-                summary = summarize(result.table, result.computed)
-                return result, summary, output.write(result.table) if output else None
+                return summaries, output.write(result.table) if output else None
 
-        result, summary, written = recovering(attempt)
+        summaries, written = recovering(attempt)
 
     if written:
         tell(f"Wrote {counted(written.rows, 'row')} to {written.path}.")
@@ -112,6 +123,5 @@ def _run(job: Job, parameters: Sequence[Parameter], /, **values: Any) -> None:
             f"Put a ' before {counted(written.guarded, 'cell')} that a spreadsheet would run as a "
             "formula. For the exact text, write Parquet."
         )
-    summary.show()
-    for name, value in result.aggregates.items():
-        show(f"Aggregate {name}: {value!r}")
+    for summary in summaries:
+        summary.show()

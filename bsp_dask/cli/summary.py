@@ -1,14 +1,17 @@
 """A few lines about a result, chosen by its columns. Only what is printed reaches the driver."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
+from bsp_dask.algorithms import path
+from bsp_dask.cli.jobs import Result
 from bsp_dask.cli.terminal import counted, number, show, show_table
+from bsp_dask.pregel import Id
 from bsp_dask.runtime import Parts, each, exchange, gather
 
 ROWS = 10
@@ -19,20 +22,39 @@ Frames = Parts[pd.DataFrame]
 @dataclass(frozen=True)
 class Summary:
     headline: str
-    table: pd.DataFrame
+    table: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     def show(self) -> None:
         show(self.headline)
         show_table(self.table)
 
 
-def summarize(table: dd.DataFrame, columns: Sequence[str]) -> Summary:
+def summarize(result: Result, targets: Sequence[Id]) -> Iterator[Summary]:
+    yield _overview(result.table, result.computed)
+    for name, value in result.aggregates.items():
+        yield Summary(f"Aggregate {name}: {value!r}")
+    for target in targets:
+        yield _route(result.table, target)
+
+
+def _route(table: dd.DataFrame, target: Id) -> Summary:
+    route = path(table, target)
+    if not route:
+        return Summary(f"No route leads to {target}.")
+    stops = pd.Index(route, dtype=table.index.dtype, name="id")
+    rows = gather(each("summary", _rows_at, Parts.of_frame(table), stops))
+    steps = pd.concat(rows).loc[stops].drop(columns="predecessor").reset_index()
+    return Summary(f"The route to {target} has {counted(len(route) - 1, 'edge')}:", steps)
+
+
+def _overview(table: dd.DataFrame, columns: Sequence[str]) -> Summary:
     """By the first of `columns` that has a known name, and the type that goes with it."""
     frames = Parts.of_frame(table[[*columns]] if columns else table)
     for name in columns:
-        if name in _OF_IDS:
+        dtype = table[name].dtype
+        if name in _OF_IDS and (dtype.kind in "iu" or isinstance(dtype, pd.StringDtype)):
             return _OF_IDS[name](frames, name)
-        if name in _OF_NUMBERS and table[name].dtype.kind in "iuf":
+        if name in _OF_NUMBERS and dtype.kind in "iuf":
             return _OF_NUMBERS[name](frames, name)
     sizes, heads = zip(*gather(each("summary", _head, frames)))
     more = f" The first {ROWS}:" if sum(sizes) > ROWS else ""
@@ -119,6 +141,10 @@ def _vertices(count: int) -> str:
 
 def _head(frame: pd.DataFrame) -> tuple[int, pd.DataFrame]:
     return len(frame), frame.head(ROWS)
+
+
+def _rows_at(frame: pd.DataFrame, ids: pd.Index) -> pd.DataFrame:
+    return frame[frame.index.isin(ids)]
 
 
 def _present(frame: pd.DataFrame, name: str) -> tuple[int, int, pd.DataFrame]:

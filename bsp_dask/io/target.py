@@ -63,7 +63,7 @@ def _can_rename(source: str, destination: str) -> bool:
 
 
 def protect(files: Iterable[File]) -> None:
-    _read.update(_identity(file.fs, file.path) for file in files)
+    _read.update(identity(file.fs, file.path) for file in files)
 
 
 def check_output(
@@ -112,16 +112,17 @@ def _suffix(location: str) -> str:
     return ""
 
 
-def _identity(fs: fsspec.AbstractFileSystem, path: str) -> str:
+def identity(fs: fsspec.AbstractFileSystem, path: str) -> str:
+    """The same text for every way to name a place."""
     local = isinstance(fs, LocalFileSystem)
     return (os.path.realpath(path) if local else fs.unstrip_protocol(path)).rstrip("/")
 
 
 def _require_apart(target: Target, source: Location, storage_options: StorageOptions) -> None:
     fs, path = locate(source, storage_options)
-    ours, theirs = _identity(target.fs, target.path), _identity(fs, path)
+    ours, theirs = identity(target.fs, target.path), identity(fs, path)
     nested = f"{ours}/".startswith(f"{theirs}/") or theirs.startswith(f"{ours}/")
-    file = _identity(target.fs, target.file)
+    file = identity(target.fs, target.file)
     in_reach = "**" in theirs or theirs.count("/") in (ours.count("/"), file.count("/"))
     if nested or (in_reach and (fnmatchcase(ours, theirs) or fnmatchcase(file, theirs))):
         raise Error(
@@ -143,8 +144,8 @@ def _require_replaceable(target: Target, overwrite: bool) -> None:
     elif not target.suffix and fs.exists(target.path):
         raise Error(f"{target} is a file, but this output is a folder. Write to another place.")
     if not fs.exists(target.file):
-        _read.discard(_identity(fs, target.file))
-    elif _identity(fs, target.file) in _read:
+        _read.discard(identity(fs, target.file))
+    elif identity(fs, target.file) in _read:
         raise Error(f"A graph was read from {target}, so it is kept. Write to another place.")
     elif not _is_result(File(fs, target.file), target.suffix):
         raise Error(
