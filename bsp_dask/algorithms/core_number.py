@@ -78,18 +78,18 @@ class CoreNumber(Program):
         theirs = v.ask(neighbors, "core")
         # One array holds the estimates of this partition, from `first` on, and of its neighbours.
         keys, places = distinct(v.keys, neighbors)
-        first, estimates = int(places[0]), np.empty(len(keys), np.int32)
-        estimates[places] = np.append(old - falls, theirs)
+        first, others, estimates = int(places[0]), places[len(v) :], np.empty(len(keys), np.int32)
         core = estimates[first : first + len(v)]
-        core[:] = old - falls
-        tight = _settle(edges.offsets, take(places[len(v) :], ends), first, estimates) == core
+        estimates[others], core[:] = theirs, old - falls
+        tight = _settle(edges.offsets, take(others, ends), first, estimates) == core
         steady = core == old
         v["core"], v["tight"] = core, tight
         v.aggregate(fallen=~steady)
 
         above = v.ask(leader, "leader")
         best = np.where(steady, np.minimum(above, told), v.keys)
-        levels = np.where(v.ask(neighbors, "tight"), theirs, -1)
+        # A neighbour that has just fallen no longer counts in the support.
+        levels = np.where(v.ask(neighbors, "tight") & (estimates[others] == theirs), theirs, -1)
         _follow(edges.offsets, ends, levels, v.ask(neighbors, "leader"), tight, core, best)
         v["leader"] = best
         new = np.where(steady, best, FALL)
