@@ -153,7 +153,12 @@ def _differences(one: _Contents, other: _Contents) -> Iterator[tuple[str, Any, s
                 a, b = ours.get(column, []), theirs.get(column, [])
                 if not _close(a, b):
                     several = len(a) > 1 or len(b) > 1
-                    yield table, vertex, column, (a, b) if several else (*(a or [None]), *(b or [None]))
+                    yield (
+                        table,
+                        vertex,
+                        column,
+                        (a, b) if several else (*(a or [None]), *(b or [None])),
+                    )
 
 
 def _close(one: Any, other: Any) -> bool:

@@ -39,6 +39,8 @@ class Conductor:
             return None
         if not isinstance(call, Call):
             raise ProgramError(f"It must yield bsp.Call(self.some_phase), not {call!r}.")
+        if call.program is not self._program:
+            raise ProgramError(f"It calls {call.phase} of another program. Call self.some_phase.")
         return call
 
     def _check(self, row: Row) -> None:

@@ -54,7 +54,8 @@ class Plan:
     def ship(self, value: Any) -> Shipped[Any]:
         """Pack a value that may refer to the program's modules."""
         parameters = getattr(self.program, "__dict__", {}).values()
-        return Shipped(value, *type(self.program).__mro__, *parameters)
+        with blame(self.program):
+            return Shipped(value, *type(self.program).__mro__, *parameters)
 
     def _with_ids(self, id_type: pa.DataType) -> Plan:
         """A per-vertex program sees only ids, so its references are held as ids."""

@@ -156,6 +156,7 @@ class Call:
         self, phase: Callable[..., None], /, *, wake: bool = False, **arguments: Any
     ) -> None:
         self.phase, self.wake, self.arguments = _name_of(phase), wake, arguments
+        self.program: Program = phase.__self__  # type: ignore[attr-defined]
         try:
             inspect.signature(phase).bind("v", "messages", **arguments)
         except TypeError as error:
