@@ -151,14 +151,10 @@ def _differences(one: _Contents, other: _Contents) -> Iterator[tuple[str, Any, s
             ours, theirs = one[table].get(vertex, {}), other[table].get(vertex, {})
             for column in ours | theirs:
                 a, b = ours.get(column, []), theirs.get(column, [])
-                if not _close(a, b):
-                    several = len(a) > 1 or len(b) > 1
-                    yield (
-                        table,
-                        vertex,
-                        column,
-                        (a, b) if several else (*(a or [None]), *(b or [None])),
-                    )
+                if _close(a, b):
+                    continue
+                several = len(a) > 1 or len(b) > 1
+                yield table, vertex, column, (a, b) if several else next(zip_longest(a, b))
 
 
 def _close(one: Any, other: Any) -> bool:

@@ -90,6 +90,8 @@ def _exactly(given: np.ndarray, dtype: np.dtype) -> np.ndarray:
         return given
     if given.dtype.kind not in "biuf":
         raise TypeError(f"it got {given.dtype}")
+    if given.itemsize < dtype.itemsize and np.can_cast(given.dtype, dtype):
+        return given.astype(dtype)
     with np.errstate(invalid="ignore", over="ignore"):
         column = given.astype(dtype)
         if given.dtype.kind == dtype.kind == "f":

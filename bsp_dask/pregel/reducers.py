@@ -248,7 +248,7 @@ class Reducer(Combiner):
     ----------
     function : callable
         Takes two values and returns one. It must be commutative and associative. A NumPy ufunc
-        runs over whole arrays; any other function is called for each pair.
+        runs over whole arrays, field by field; any other function is called for each pair.
     identity : object
         The value of no messages.
     type : optional
@@ -263,6 +263,12 @@ class Reducer(Combiner):
         super().__init__(type, **fields)
         self.function, self.neutral = function, identity
 
+    def with_ids(self, id_type: pa.DataType) -> Self:
+        bound = super().with_ids(id_type)
+        if self.single and self.fields[MESSAGE].type is Key and self.neutral == NO_KEY:
+            bound.neutral = None
+        return bound
+
     def identity(self) -> Columns:
         return self.from_rows([self.neutral], "The reducer's identity")
 
@@ -273,10 +279,10 @@ class Reducer(Combiner):
         values = sort.apply_all(values)
         received = np.diff(sort.offsets) > 0
         starts = sort.offsets[:-1][received].astype(np.int64)
-        if isinstance(self.function, np.ufunc) and isinstance(values.get(MESSAGE), np.ndarray):
-            reduced = self.coerce(
-                self.function.reduceat(values[MESSAGE], starts), None, "The reducer"
-            )
+        plain = all(isinstance(column, np.ndarray) for column in values.values())
+        if isinstance(self.function, np.ufunc) and plain:
+            each = {name: self.function.reduceat(column, starts) for name, column in values.items()}
+            reduced = self.coerce(each[MESSAGE] if self.single else each, None, "The reducer")
         else:
             rows = self.to_rows(values)
             groups = (rows[start:stop] for start, stop in pairwise([*starts, len(rows)]))

@@ -98,8 +98,10 @@ def _compute(
             )
             if work.phase.local:
                 _relax(work)
-    except Needs as needs:
-        return replace(block, report=Report(needs=needs.args[0]))
+    except Needs:
+        pass
+    if work.needs:
+        return replace(block, report=Report(needs=work.needs))
     return _finish(block, work, active, started)
 
 

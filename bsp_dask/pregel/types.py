@@ -43,7 +43,7 @@ class List:
 
 def parse(type: Any) -> Type:
     if type is Key or isinstance(type, List | pa.DataType):
-        return type
+        return pa.large_string() if type == pa.string() else type
     if isinstance(type, Mapping) and type:
         return {name: parse(field) for name, field in type.items()}
     if type in (str, "str", "string"):

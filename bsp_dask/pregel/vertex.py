@@ -68,12 +68,12 @@ class Vertex:
     @property
     def edges(self) -> list[Edge]:
         """The out-edges, by destination."""
-        return self._notes.outgoing.of(self)
+        return self._notes.outgoing.leaving(self)
 
     @property
     def in_edges(self) -> list[Edge]:
         """The in-edges, by source."""
-        return self._notes.incoming.of(self)
+        return self._notes.incoming.arriving(self)
 
     def degree(self, direction: Direction = "out") -> int:
         return self._notes.degrees[direction][self._position]
@@ -89,7 +89,7 @@ class Vertex:
 
     def send(self, id: Id, value: Any = None, /, **fields: Any) -> None:
         """Send a value, or fields, to any vertex."""
-        self._post(None, id, value_or_fields(value, fields))
+        self._post(None, id, value, fields)
 
     def send_to_neighbors(
         self,
@@ -104,7 +104,7 @@ class Vertex:
         """Send along each edge. `plus` or `times` names an edge column to weigh the first field."""
         if column := plus or times:
             self._weighed += (column,)
-        self._post((direction, plus, times), None, value_or_fields(value, fields))
+        self._post((direction, plus, times), None, value, fields)
 
     def aggregate(self, /, **contributions: Any) -> None:
         for name, value in contributions.items():
@@ -128,11 +128,12 @@ class Vertex:
     def remove_edge(self, src: Id, dst: Id, /) -> None:
         self._request("remove_edges", (src, dst), {})
 
-    def _post(self, route: Any, to: Id | None, value: Any) -> None:
+    def _post(self, route: Any, to: Id | None, value: Any, fields: dict[str, Any]) -> None:
         # All vertices' messages of one turn and route go in one call, and turns keep their order.
         self._turn += route is not None or self._last_route is not None
         self._last_route = route
-        self._notes.messages[self._turn, route].append((self._position, to, snapshot(value)))
+        message = snapshot(value_or_fields(value, fields) if fields else value)
+        self._notes.messages[self._turn, route].extend((self._position, to, message))
 
     def _request(self, verb: str, ids: tuple[Id, ...], columns: dict[str, Any]) -> None:
         self._notes.requests[verb, *columns].append((*ids, *map(snapshot, columns.values())))
@@ -202,15 +203,22 @@ class _Lists(dict[str, list[Any]]):
 
 class _EdgeLists:
     def __init__(self, batch: Batch, direction: Direction) -> None:
-        self.edges, self.outward = batch.edges(direction), direction == "out"
+        self.edges = batch.edges(direction)
         self.offsets, self.others = self.edges.offsets.tolist(), self.edges.ids.tolist()
-        self.columns = _Lists(self.edges._column, writable=self.outward)
+        self.columns = _Lists(self.edges._column, writable=direction == "out")
 
-    def of(self, vertex: Vertex) -> list[Edge]:
-        span = range(self.offsets[vertex._position], self.offsets[vertex._position + 1])
-        if self.outward:
-            return [Edge(vertex, self.columns, i, vertex.id, self.others[i]) for i in span]
-        return [Edge(vertex, self.columns, i, self.others[i], vertex.id) for i in span]
+    def leaving(self, vertex: Vertex) -> list[Edge]:
+        return [
+            Edge(vertex, self.columns, i, vertex.id, self.others[i]) for i in self._span(vertex)
+        ]
+
+    def arriving(self, vertex: Vertex) -> list[Edge]:
+        return [
+            Edge(vertex, self.columns, i, self.others[i], vertex.id) for i in self._span(vertex)
+        ]
+
+    def _span(self, vertex: Vertex) -> range:
+        return range(self.offsets[vertex._position], self.offsets[vertex._position + 1])
 
 
 class _Notes:
@@ -221,7 +229,8 @@ class _Notes:
         self.columns = _Lists(batch._column, writable=True)
         self.degrees = _Lists(batch.degree)  # type: ignore[arg-type]
         self.halted = np.zeros(len(batch), bool)
-        self.messages: dict[tuple[int, Any], list[tuple[int, Any, Any]]] = defaultdict(list)
+        # Sender, destination and value, end to end: a tuple each would burden the collector.
+        self.messages: dict[tuple[int, Any], list[Any]] = defaultdict(list)
         self.contributions: dict[str, list[Any]] = defaultdict(list)
         self.requests: dict[tuple[str, ...], list[tuple[Any, ...]]] = defaultdict(list)
 
@@ -231,7 +240,7 @@ class _Notes:
 
     @cached_property
     def incoming(self) -> _EdgeLists:
-        return _EdgeLists(self.batch, "in")
+        return _EdgeLists(self.batch, "in") if self.batch.directed else self.outgoing
 
     def carry_out(self) -> None:
         for name, values in self.columns.changed().items():
@@ -241,12 +250,13 @@ class _Notes:
                 self.outgoing.edges[name] = values
         self.batch.vote_to_halt(self.halted)
         for turn, route in sorted(self.messages, key=itemgetter(0)):
-            self._send(route, *_by_column(self.messages[turn, route]))
+            posted = self.messages[turn, route]
+            self._send(route, posted[0::3], posted[1::3], posted[2::3])
         for name, rows in self.contributions.items():
             combiner = self.batch._aggregator(name)
             self.batch.aggregate(**{name: combiner.by_field(rows, f"Aggregator {name!r}")})
         for (verb, *names), requests in self.requests.items():
-            lists = _by_column(requests)
+            lists = [*map(list, zip(*requests))]
             ends = len(lists) - len(names)
             getattr(self.batch, verb)(*lists[:ends], **dict(zip(names, lists[ends:])))
 
@@ -258,7 +268,3 @@ class _Notes:
             direction, plus, times = route
             subset = self.batch._subset(senders)
             subset.send_to_neighbors(values, direction=direction, plus=plus, times=times)
-
-
-def _by_column(rows: list[Any]) -> list[list[Any]]:
-    return [[row[i] for row in rows] for i in range(len(rows[0]))]

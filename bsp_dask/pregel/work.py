@@ -62,6 +62,7 @@ class Work:
         self.outbox = Outbox(vertices, self.phase.sends) if self.phase.sends else None
         self.contributions: dict[str, list[Columns]] = defaultdict(list)
         self.requests: Requests = defaultdict(list)
+        self.needs: Extra | None = None  # noted too, since a bare `except` swallows `Needs`
         self._private: set[str] = set()
 
     def assign(self, name: str, rows: np.ndarray | None, values: Column) -> None:
@@ -106,6 +107,7 @@ class Work:
 
     def extra(self, name: Any) -> Any:
         if name not in self.extras:
+            self.needs = name
             raise Needs(name)
         return self.extras[name]
 

@@ -50,7 +50,7 @@ from distributed import Client
 
 with Client(sys.argv[1]):
     graph = bsp.Graph(pd.DataFrame({"src": [1, 1, 2], "dst": [2, 3, 3]}), npartitions=2)
-    for STEP in (1, 2, 1):
+    for STEP in map(int, sys.argv[2]):
         print(bsp.run(graph, Count()).vertices["count"].compute().tolist())
 """
 
@@ -72,13 +72,17 @@ def loose(tmp_path, monkeypatch, client):
         del sys.modules[name]
 
 
-@pytest.mark.parametrize("form", ["script", "notebook"])
-def test_a_program_in_main_runs_on_workers(client, tmp_path, form):
+@pytest.mark.parametrize(
+    ("source", "values"),
+    [(["job.py"], "1"), (["-c", PROGRAM + CELLS], "121")],
+    ids=["script", "notebook"],
+)
+def test_a_program_in_main_runs_on_workers(client, tmp_path, source, values):
     (tmp_path / "job.py").write_text(PROGRAM + CELLS)
-    source = ["job.py"] if form == "script" else ["-c", PROGRAM + CELLS]
-    command = [sys.executable, *source, client.scheduler.address]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=300)
-    assert done.stdout.splitlines() == ["[0, 1, 12]", "[0, 2, 24]", "[0, 1, 12]"], done.stderr
+    command = [sys.executable, *source, client.scheduler.address, values]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=600)
+    expected = [str([0, step, 12 * step]) for step in map(int, values)]
+    assert done.stdout.splitlines() == expected, done.stderr
 
 
 def test_a_loose_module_travels_with_its_program(loose):

@@ -1,6 +1,7 @@
 """What each verb does, on a graph small enough to work out by hand."""
 
 import operator
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
@@ -180,6 +181,7 @@ def test_both_ends_share_an_undirected_edges_value_and_the_smaller_id_wins_a_cla
         for edge in vertex.edges:
             if vertex.id > 1:
                 edge["by"] = vertex.id
+        assert [edge["by"] for edge in vertex.in_edges] == [edge["by"] for edge in vertex.edges]
 
     look = assign("seen", lambda vertex, _: [edge["by"] for edge in vertex.edges])
     program = vertex_script(sign, look, state={"seen": bsp.List("int64")}, edge_state={"by": 0})
@@ -235,12 +237,27 @@ def test_a_local_phase_needs_a_barrier_only_to_cross_partitions(base, npartition
     assert len(last.history) == supersteps
 
 
+def test_a_bare_except_does_not_hide_in_edges_that_are_yet_to_be_built():
+    def count(vertex, _):
+        with suppress(BaseException):
+            vertex["n"] = len(vertex.in_edges)
+
+    last = bsp.run(graph_of(EDGES), vertex_script(count, state={"n": -1}))
+    assert column(last, "n") == {10: 0, 20: 1, 30: 3}
+
+
+def test_a_reducer_of_no_keys_is_none():
+    program = script(nothing, aggregates={"top": bsp.Reducer(np.maximum, -1, bsp.Key)})
+    assert bsp.run(graph_of(EDGES), program).aggregates == {"top": None}
+
+
 def test_a_phase_may_be_made_by_a_function():
     def adding(amount):
-        return bsp.phase()(assign_after(amount))
+        @bsp.phase()
+        def add(self, v, _):
+            v["x"] = v["x"] + amount
 
-    def assign_after(amount):
-        return lambda self, v, _: v.__setitem__("x", v["x"] + amount)
+        return add
 
     class Made(bsp.Program):
         state = {"x": 0}

@@ -1,0 +1,32 @@
+"""A page's Python blocks run in order, in one namespace, in a folder with a copy of data/."""
+
+import re
+import shutil
+import sys
+from pathlib import Path
+from types import ModuleType
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+BLOCK = re.compile(r"^```python\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+PAGES = [
+    page
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    if "```python" in page.read_text("utf-8")
+]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_examples_run(page, tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "data", tmp_path / "data")
+    monkeypatch.chdir(tmp_path)
+    module = ModuleType("example")  # dataclasses and type hints look their module up
+    monkeypatch.setitem(sys.modules, "example", module)
+    text = page.read_text("utf-8")
+    blocks = [*BLOCK.finditer(text)]
+    assert len(blocks) == text.count("```python"), "a block is indented or is not closed"
+    for block in blocks:
+        # Blank lines in front make a traceback give the line of the page.
+        source = "\n" * text.count("\n", 0, block.start(1)) + block[1]
+        exec(compile(source, str(page), "exec"), vars(module))
