@@ -20,7 +20,7 @@ from distributed import Client, Event, Queue, get_client, get_worker, secede
 
 from bsp_dask.errors import Error
 from bsp_dask.runtime import Each, active_client, each, gather
-from bsp_dask.runtime.cluster import roster
+from bsp_dask.runtime.cluster import connected, roster
 from bsp_dask.runtime.shipping import Shipped
 from bsp_dask.workflow.node import Node, Paused, background
 from bsp_dask.workflow.words import Path
@@ -53,8 +53,10 @@ class Executor:
     def run(self, tasks: Sequence[Task]) -> Iterator[list[Report]]:
         """Reports, at least once a tick. The tasks of a lost worker end without one."""
         if client := active_client():
-            return self._on_cluster(tasks, client)
-        return _run(Batch(tasks, self.lanes), self.nodes.open(), self.stop, lambda *report: report)
+            with connected(client):
+                yield from self._on_cluster(tasks, client)
+        else:
+            yield from _run(Batch(tasks, self.lanes), self.nodes.open(), self.stop, lambda *r: r)
 
     def _on_cluster(self, tasks: Sequence[Task], client: Client) -> Iterator[list[Report]]:
         dealt = _deal(tasks, self.lanes, list(roster(client).values()))
@@ -72,9 +74,6 @@ class Executor:
                 if self.stop.is_set():
                     go.clear()
             barrier.result()
-        except (OSError, RuntimeError):
-            roster(client, max_age=0)  # it says so if the scheduler is gone
-            raise
         finally:
             with suppress(OSError, RuntimeError):
                 mailbox.close()

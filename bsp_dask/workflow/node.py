@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, wait
+from contextlib import suppress
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -81,9 +82,11 @@ class Node:
 
     def bind(self, config: Values) -> "Node":
         """Give the run's config to a function that asks for it."""
-        if "config" not in list(inspect.signature(self.function).parameters)[1:]:
-            return self
-        return replace(self, function=partial(self.function, config={"configurable": {}} | config))
+        with suppress(ValueError):  # some built-ins have no signature
+            if "config" in list(inspect.signature(self.function).parameters)[1:]:
+                given: Values = {"configurable": {}} | config
+                return replace(self, function=partial(self.function, config=given))
+        return self
 
     def run(
         self, arg: Any, answers: Sequence[Any], write: Callable[[Any], None], stop: threading.Event

@@ -1,8 +1,10 @@
 """The keys of a state, and how a superstep's writes fold into them."""
 
 import operator
+import pickle
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from copy import deepcopy
 from functools import reduce
 from typing import Annotated, Any, NotRequired, Required, get_args, get_origin, get_type_hints
@@ -45,9 +47,8 @@ class Schema:
         for key, pairs in writes.items():
             nodes, items = zip(*pairs)
             if reducer := self.reducers.get(key):
-                values[key] = _reduce(
-                    key, reducer, [values[key], *items] if key in values else items
-                )
+                old = [values[key]] if key in values else []
+                values[key] = _reduce(key, reducer, [*old, *items])
             elif len(items) == 1:
                 values[key] = items[0]
             else:
@@ -59,6 +60,9 @@ class Schema:
 
 
 def copied(value: Any) -> Any:
+    # Pickle is quicker, and unlike `deepcopy` it reaches the lists in a frame's cells.
+    with suppress(Exception):
+        return pickle.loads(pickle.dumps(value))
     try:
         return deepcopy(value)
     except TypeError as error:
@@ -90,7 +94,7 @@ def _reduce(key: str, reducer: Callable[[Any, Any], Any], items: Any) -> Any:
         if set(map(type, items)) in ({list}, {dict}, {set}) and reducer in _IN_PLACE:
             return reduce(_IN_PLACE[reducer], items[1:], items[0].copy())
         # A user's reducer may change its arguments, and the same writes may be folded again.
-        return reduce(reducer, map(deepcopy, items))
+        return reduce(reducer, map(copied, items))
     except Exception as error:
         error.add_note(f"Raised by the reducer of {key!r}.")
         raise

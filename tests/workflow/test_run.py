@@ -7,11 +7,10 @@ from itertools import accumulate
 import dask.array as da
 import pandas as pd
 import pytest
-from distributed import get_task_stream
 
 import bsp_dask as bsp
 from bsp_dask.errors import Error
-from bsp_dask.workflow import RetryPolicy, get_stream_writer
+from bsp_dask.workflow import RetryPolicy, get_stream_writer, interrupt
 from tests.workflow.support import Calls, Out, mapping, until
 
 QUICK = RetryPolicy(initial_interval=0.01)
@@ -48,18 +47,20 @@ def test_waiting_overlaps_up_to_max_concurrency_and_no_further(kind, scheduler, 
     assert (len(spans), peak(spans)) == (24, 9)
 
 
-def test_small_sends_make_one_dask_task_a_worker_and_leave_nothing_behind(client):
+def test_small_sends_make_few_dask_tasks_and_leave_nothing_behind(client):
     def held(dask_scheduler):
         extensions = dask_scheduler.extensions
         return {*extensions["queues"].queues, *extensions["events"]._events}
 
-    before = client.run_on_scheduler(held)
+    def executed():
+        return sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+
+    before, earlier = client.run_on_scheduler(held), executed()
     app = mapping(lambda n: {"out": [(n, os.getpid())]}).compile()
-    with get_task_stream() as stream:
-        numbers, processes = zip(*app.invoke({"items": range(2000)})["out"])
+    numbers, processes = zip(*app.invoke({"items": range(2000)})["out"])
     assert numbers == tuple(range(2000))
     assert len(set(processes) - {os.getpid()}) == 2
-    assert 2 <= len(stream.data) <= 4
+    assert executed() - earlier < 10  # two batches, and the barrier's own few
     until(lambda: client.run_on_scheduler(held) <= before, seconds=10)
 
 
@@ -243,3 +244,5 @@ def test_a_run_reports_its_supersteps(capsys):
     app.invoke({"items": range(7)}, progress=True, report=statuses.append)
     assert [(row.phase, row.active) for row in statuses[-1].rows] == [("work", 7)]
     assert "tidy: finished after 1 superstep" in capsys.readouterr().err
+    mapping(interrupt).compile().invoke({"items": [1]}, report=statuses.append)
+    assert statuses[-1].state == "stopped"

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from threading import Lock
 from typing import Annotated, NotRequired, TypedDict
 
+import pandas as pd
 import pytest
 
 from bsp_dask.errors import Error
@@ -41,6 +42,15 @@ def test_nodes_routers_and_readers_change_only_their_own_copy(scheduler):
             chunk["work"].clear()
     assert last == repr({"items": [{"inner": []}] * 3, "out": [1, 1, 1]})
     assert items == [{"inner": []}] * 3
+
+
+def test_the_cells_of_a_frame_are_copied_too(scheduler):
+    app = mapping(lambda frame: frame["tags"][0].append(1) or {"out": frame["tags"][0]}).compile()
+    assert app.invoke({"items": [pd.DataFrame({"tags": [[]]})] * 4})["out"] == [1] * 4
+
+
+def test_a_built_in_can_be_a_node():
+    assert mapping(dict).compile().invoke({"items": [[("out", [1])]]})["out"] == [1]
 
 
 def test_reducer_keys_start_empty_and_share_nothing_between_runs():
