@@ -23,7 +23,7 @@ def contract(graph: Partitioned, by: str, duplicates: Duplicates) -> Partitioned
             f"The vertices have no column {by!r}; theirs are {listed}. Add it with with_columns."
         )
     labels = each("labels", _labels, graph.vertices, by)
-    edges = each("contract", _merge_edges, renamed_edges(graph, labels), duplicates)
+    edges = each("merge-edges", _merge_edges, renamed_edges(graph, labels), duplicates)
     count = graph.layout.npartitions
     sizes = exchange("sizes", each("count", _count_labels, labels, count), count, bulk=True)
     return rebuilt(graph, edges, each("count", _add_sizes, sizes, labels), duplicates=duplicates)

@@ -22,7 +22,7 @@ def fingerprint(graph: Partitioned) -> dict[str, str]:
 
 
 def checksums(tables: Parts[pa.Table], noun: str, by: Sequence[str]) -> dict[str, str]:
-    sums = gather(each("checksum", _checksums, tables, noun, by))
+    sums = gather(each("checksums", _checksums, tables, noun, by))
     return {name: f"{sum(part[name] for part in sums) % 2**64:016x}" for name in sums[0]}
 
 
