@@ -85,7 +85,7 @@ def spans(starts: np.ndarray, offsets: np.ndarray) -> np.ndarray:
 
 def order_by(*columns: Column) -> np.ndarray:
     """An order of rows that depends on their values alone. Lists and records go by their hash."""
-    arrays = map(to_arrow, columns)
+    arrays = (a.cast(getattr(a.type, "storage_type", a.type)) for a in map(to_arrow, columns))
     keys = [hash_column(a) if pa.types.is_nested(a.type) else a for a in arrays]
     table = pa.table({str(i): key for i, key in enumerate(keys)})
     order = pc.sort_indices(table, [(name, "ascending") for name in table.column_names])

@@ -14,7 +14,7 @@ from bsp_dask.graph.layout import Id
 from bsp_dask.kernels import combine
 from bsp_dask.kernels.columns import Column, Columns, take
 from bsp_dask.kernels.hashing import chain, hash_column, uniform
-from bsp_dask.kernels.ids import distinct, find
+from bsp_dask.kernels.ids import distinct, find, locate
 from bsp_dask.pregel.edges import Edges
 from bsp_dask.pregel.guards import frozen
 from bsp_dask.pregel.inbox import Inbox
@@ -127,10 +127,10 @@ class Batch:
     def ask(self, keys: np.ndarray, name: str) -> Any:
         """A column's values at other vertices, which the phase must declare with `asks=`."""
         wanted, codes = distinct(_as_integers(keys, None, "ask"))
+        at = np.empty(len(wanted), np.uint32)
         for declared, values in self._work.answers:
-            at = np.searchsorted(declared, wanted)
-            if name in values and (at < len(declared)).all() and (declared[at] == wanted).all():
-                return expose(take(values[name], take(at.astype(np.uint32), codes)))
+            if name in values and locate(declared, wanted, at):
+                return expose(take(values[name], take(at, codes)))
         raise ProgramError(
             f"It asks for {name!r} at keys that the phase does not declare. Leave out any -1, and "
             f"declare asks=bsp.Ask({name!r}, at='a column of keys') or along='out'."

@@ -20,7 +20,7 @@ def snapshot(value: Any) -> Any:
     """A value as it is now, whatever the program does to it later."""
     if type(value) in _IMMUTABLE:
         return value
-    if isinstance(value, list | tuple):
+    if isinstance(value, list):
         return [*map(snapshot, value)]
     if isinstance(value, dict):
         return {name: snapshot(field) for name, field in value.items()}

@@ -11,6 +11,7 @@ from bsp_dask.errors import ProgramError
 from bsp_dask.graph.mutation import Missing
 from bsp_dask.pregel.guards import frozen
 from bsp_dask.pregel.reducers import Combiner, Extreme, Message
+from bsp_dask.pregel.types import is_basic
 
 if TYPE_CHECKING:
     from bsp_dask.pregel.batch import Batch
@@ -119,6 +120,8 @@ def phase(
     aggregates = {} if aggregates is None else aggregates
     if not isinstance(aggregates, Mapping) or not _all(aggregates.values(), Combiner):
         raise ProgramError("aggregates= takes a dict of Sum, Min, Max or Reducer of a type.")
+    if not all(is_basic(field.type) for c in aggregates.values() for field in c.fields.values()):
+        raise ProgramError("An aggregator holds numbers, strings, keys, and lists of them.")
     asked: Any = tuple(asks) if isinstance(asks, list | tuple) else (asks,)
     if not _all(asked, Ask):
         raise ProgramError("asks= takes a bsp.Ask(...), or a list of them.")

@@ -151,7 +151,7 @@ class Arithmetic(Combiner):
 
 
 class Sum(Arithmetic):
-    """Add numbers, field by field. Integers wrap around as NumPy's do."""
+    """Add numbers, field by field. As in NumPy, integers are added in 64 bits, and wrap there."""
 
     op = kernels.SUM
 
@@ -159,6 +159,9 @@ class Sum(Arithmetic):
         super().__init__(type, **fields)
         if any(field.nullable or field.type == pa.bool_() for field in self.fields.values()):
             raise ProgramError("Sum adds numbers. Declare a type such as 'int64' or 'float64'.")
+        for name, field in self.fields.items():
+            if pa.types.is_integer(field.type) and field.type.bit_width < 64:
+                self.fields[name] = Field.of_type("int64")
 
     def identity(self) -> Columns:
         return {name: np.zeros(1, f.type.to_pandas_dtype()) for name, f in self.fields.items()}

@@ -74,6 +74,15 @@ def has_keys(type: Type) -> bool:
     return any(map(has_keys, type.values())) if isinstance(type, dict) else type is Key
 
 
+def is_basic(type: Type) -> bool:
+    """Whether it is made of numbers, strings and references, which JSON can hold."""
+    if isinstance(type, List):
+        return is_basic(type.item)
+    if isinstance(type, dict):
+        return all(map(is_basic, type.values()))
+    return type is Key or is_number(type) or type == pa.large_string()
+
+
 def storage(type: Type) -> pa.DataType:
     if isinstance(type, List):
         return pa.large_list(storage(type.item))

@@ -9,7 +9,7 @@ from bsp_dask.errors import ProgramError
 from bsp_dask.kernels.columns import Column, take, to_arrow
 from bsp_dask.pregel.casts import cast
 from bsp_dask.pregel.guards import locked
-from bsp_dask.pregel.types import NO_KEY, Field, as_keys, map_keys, storage
+from bsp_dask.pregel.types import NO_KEY, Field, Type, as_keys, map_keys, storage
 
 
 def is_scalar(value: Any) -> bool:
@@ -21,7 +21,12 @@ def is_scalar(value: Any) -> bool:
 
 
 def coerce(value: Any, field: Field, length: int | None, what: str) -> Column:
-    """A column of the field's type. One value stands for `length` of them."""
+    """A column of the field's type. One value stands for `length` of them.
+
+    Records may be given as a dict of columns.
+    """
+    if isinstance(value, dict) and isinstance(field.type, dict) and length is not None:
+        return _record(value, field.type, length, what)
     if is_scalar(value):
         return repeat(coerce(_one(value), field, 1, what), 1 if length is None else length)
     if length is not None and len(value) != length:
@@ -60,6 +65,13 @@ def refuse_lookalikes(values: Any, what: str) -> None:
             raise ProgramError(
                 f"{what} got {kind.__name__} values, which name no vertex. Give ids or keys."
             )
+
+
+def _record(value: dict[str, Any], types: dict[str, Type], length: int, what: str) -> pa.Array:
+    if value.keys() != types.keys():
+        raise ProgramError(f"{what} needs the fields {', '.join(types)}, and no others.")
+    fields = [coerce(value[name], Field(type, True), length, what) for name, type in types.items()]
+    return pa.StructArray.from_arrays([*map(to_arrow, fields)], [*types])
 
 
 def _one(value: Any) -> Any:

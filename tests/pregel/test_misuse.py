@@ -3,6 +3,7 @@
 import traceback
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 import bsp_dask as bsp
@@ -177,6 +178,7 @@ def test_a_wrong_declaration_names_the_program(graph, declared, message):
         (lambda: bsp.phase(asks="parent"), "asks= takes"),
         (lambda: bsp.phase(sends=SUM, local=True), "Min or Max"),
         (lambda: bsp.phase()(lambda self, v, messages: (yield)), "must not yield"),
+        (lambda: bsp.phase(aggregates={"day": bsp.Min(pa.date32())}), "An aggregator holds"),
         (lambda: bsp.Sum("string"), "adds numbers"),
         (lambda: bsp.Min(bsp.List("int64")), "no order"),
         (lambda: bsp.Group("number"), "not a type"),

@@ -191,6 +191,16 @@ def test_unusual_columns_survive_a_copy_and_a_mutation(base, handled):
     )
 
 
+def test_a_column_of_a_pandas_extension_type_rides_along():
+    graph = graph_of([(1, 2)], {"id": [1, 2], "range": pd.interval_range(5, 7)})
+    last = bsp.run(graph, script(lambda v, _: v.add_vertices([1, 3])))
+    assert column(last, "range") == {
+        1: {"left": 5, "right": 6},
+        2: {"left": 6, "right": 7},
+        3: None,
+    }
+
+
 def test_a_column_stays_nullable_when_its_last_null_is_removed():
     graph = graph_of([(1, 2)], {"id": [1, 2], "count": pd.array([5, None], "Int64")})
     program = script(lambda v, _: v.remove_vertices([2]), lambda v, _: v.__setitem__("count", None))

@@ -106,6 +106,22 @@ def test_a_type_may_be_declared_by_its_name():
     assert rows(last.vertices) == [(1, 0, "none yet", False)]
 
 
+def test_records_may_be_assigned_by_field():
+    fill = assign("record", lambda v, _: {"text": "all", "n": v.ids})
+    last = bsp.run(graph_of([(1, 2)]), script(fill, state={"record": RECORD}))
+    assert column(last, "record") == {id: {"n": id, "text": "all"} for id in (1, 2)}
+
+
+def test_a_sum_of_narrow_integers_does_not_wrap():
+    def act(v, _):
+        v.send_to_neighbors(np.int8(100))
+        v.aggregate(all=np.full(len(v), 100, np.int8))
+
+    program = script(act, sends=bsp.Sum("int8"), aggregates={"all": bsp.Sum("int8")})
+    last = bsp.run(graph_of(STAR), program)
+    assert (rows(last.messages), last.aggregates) == ([(0, 300)], {"all": 400})
+
+
 def test_large_weighed_integers_are_exact_where_they_fit():
     def send(v, _):
         v.send_to_neighbors(np.where(v.ids == 1, 2**63 - 2, 0), plus="weight")
