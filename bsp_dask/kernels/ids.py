@@ -67,6 +67,28 @@ def find(ids: pa.Array, wanted: pa.Array) -> np.ndarray:
     return whole(pc.index_in(wanted, ids).fill_null(-1)).to_numpy().astype(np.int64)
 
 
+@kernel
+def locate(keys: np.ndarray, wanted: np.ndarray, out: np.ndarray) -> bool:
+    """Whether sorted `keys` hold all of sorted `wanted`. If so, `out` gets their positions.
+
+    Each search gallops on from the last, so many cost a merge and few cost a bisection each.
+    """
+    at = 0
+    for i in range(len(wanted)):
+        step = 1
+        while at < len(keys) and keys[at] < wanted[i]:
+            if at + step < len(keys) and keys[at + step] <= wanted[i]:
+                at, step = at + step, step * 2
+            elif step > 1:
+                step //= 2
+            else:
+                return False
+        if at == len(keys) or keys[at] != wanted[i]:
+            return False
+        out[i] = at
+    return True
+
+
 def bounds(ids: pa.Array, cuts: Sequence[Any]) -> np.ndarray:
     """Where sorted ids divide into ranges, each but the first starting at a cut."""
     inner = [bisect_left(ids, cut, key=lambda id: id.as_py()) for cut in cuts]
