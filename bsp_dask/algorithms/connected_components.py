@@ -15,12 +15,12 @@ from typing import Any
 
 import dask.dataframe as dd
 import numpy as np
-import pyarrow as pa
 
 from bsp_dask.graph import Graph
 from bsp_dask.kernels.ids import distinct
 from bsp_dask.kernels.jit import inline, kernel
-from bsp_dask.kernels.sorting import CountingSort, offsets_of
+from bsp_dask.kernels.lists import pack, select, unpack
+from bsp_dask.kernels.sorting import CountingSort, owners
 from bsp_dask.pregel import Ask, Batch, Call, Key, List, Master, Min, Program, Sum, phase, run
 
 
@@ -68,7 +68,7 @@ class ConnectedComponents(Program):
         holder[least[own]] = np.arange(len(v))
         remote = (neighbors < v.keys[0]) | (neighbors > v.keys[-1])
         sort = CountingSort(holder[least[others[remote]]], len(v))
-        v["links"] = pa.LargeListArray.from_arrays(sort.offsets, sort.apply(neighbors[remote]))
+        v["links"] = pack(sort.offsets, sort.apply(neighbors[remote]))
 
     @phase(
         sends=Min(Key),
@@ -76,19 +76,16 @@ class ConnectedComponents(Program):
         aggregates={"moved": Sum("int64")},
     )
     def hook(self, v: Batch, offer: np.ndarray) -> None:
-        old, links = v["component"], v["links"]
+        old = v["component"]
         parent = np.where(old == v.keys, np.minimum(old, offer), v.ask(old, "component"))
         v["component"] = parent
         v.aggregate(moved=parent != old)
 
-        owner = np.repeat(np.arange(len(v)), links.value_lengths())
-        far = v.ask(links.flatten().to_numpy(), "component")
+        offsets, links = unpack(v["links"])
+        near, far = parent[owners(offsets)], v.ask(links, "component")
         # Trees never split, so a link within one is of no more use.
-        apart = far != parent[owner]
-        owner, far = owner[apart], far[apart]
-        offsets = offsets_of(np.bincount(owner, minlength=len(v)))
-        v["links"] = pa.LargeListArray.from_arrays(offsets, far)
-        v.send(np.minimum(parent[owner], far), keys=np.maximum(parent[owner], far))
+        v["links"] = select(offsets, far, near != far)
+        v.send(np.minimum(near, far), keys=np.maximum(near, far), where=near != far)
 
 
 @inline

@@ -9,7 +9,7 @@ have an estimate of k or more. In each superstep a partition does this until its
 Alone, that would peel a chain from its ends, a vertex in each superstep. But call a vertex tight if
 it has exactly k such neighbours. Two tight neighbours of one estimate can only fall together. So
 they agree on a leader, by hooking and pointer jumping, and all fall as soon as one of them does.
-Chains and trees then take about log n supersteps. No graph takes more than one for each fall.
+A chain then takes O(log n) supersteps, and no graph more than it has rounds of peeling, + 2.
 """
 
 from dataclasses import dataclass

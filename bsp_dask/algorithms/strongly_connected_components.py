@@ -6,13 +6,16 @@ Where the two are one vertex, that is a pivot, and its component is complete. Th
 component agree on both, so the rest of the graph falls into pieces by the pair, and the next round
 ignores the edges between pieces. Like quicksort, this takes O(log n) rounds on a chain.
 
-A round takes at most a superstep for each hop of the longest shortest path in a piece. Two
-shortcuts make that about log n on chains, rings and chains of cycles, in any order of ids. A vertex
-takes its ancestor's ancestor, and it passes what it learns straight to its pivot so far.
+A search takes at most a superstep for each hop of the longest shortest path in a piece. Shortcuts
+make that about log n on chains and rings, in any order of ids: a vertex takes its ancestor's
+ancestor, passes its ancestor on to its descendant, and likewise the other way. It also shares both
+with its pivot, the first vertex known to be in its component. Pivots are found best at the start
+of a search, so one that drags on, as in a long row of linked cycles, starts again from the pivots,
+with twice the patience.
 """
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import dask.dataframe as dd
 import numpy as np
@@ -21,9 +24,26 @@ from bsp_dask.algorithms.connected_components import connected_components
 from bsp_dask.graph import Graph
 from bsp_dask.kernels.hashing import chain, hash_column
 from bsp_dask.kernels.jit import kernel
-from bsp_dask.pregel import Ask, Batch, Call, Key, Master, Min, Program, Sum, phase, run
+from bsp_dask.pregel import (
+    Ask,
+    Batch,
+    Call,
+    Edges,
+    Key,
+    Master,
+    Min,
+    Program,
+    Reducer,
+    Sum,
+    phase,
+    run,
+)
 
-SEARCHES: dict[str, Literal["in", "out"]] = {"ancestor": "in", "descendant": "out"}
+NOBODY = 2**64 - 1  # the last rank
+NEWS = Reducer(
+    np.minimum, {"ancestor": NOBODY, "descendant": NOBODY}, ancestor="uint64", descendant="uint64"
+)
+PATIENCE = 16
 COMPLETE = -1
 SCRAMBLE = 0x9E3779B97F4A7C15
 UNSCRAMBLE = pow(SCRAMBLE, -1, 2**64)
@@ -52,50 +72,63 @@ def strongly_connected_components(graph: Graph, **options: Any) -> dd.DataFrame:
 
 @dataclass(frozen=True)
 class StrongComponents(Program):
-    # `pivot` is the first vertex known to be in the same component.
     state = {"component": Key, "pivot": Key, "ancestor": Key, "descendant": Key, "piece": 0}
 
     def master(self) -> Master:
-        totals = yield Call(self.start)
+        totals, patience = (yield Call(self.start)), PATIENCE
         while totals.awake:
-            while (yield Call(self.search)).aggregates["changed"]:
-                pass
-            totals = yield Call(self.split)
+            for _ in range(patience):
+                if not (yield Call(self.search)).aggregates["changed"]:
+                    totals = yield Call(self.split)
+                    break
+            else:
+                yield Call(self.restart)
+                patience *= 2
         yield Call(self.report, wake=True)
         yield Call(self.choose_name)
         yield Call(self.take_name)
 
-    @phase(sends=Min("uint64"))
-    def start(self, v: Batch, _: np.ndarray) -> None:
+    @phase()
+    def start(self, v: Batch, _: None) -> None:
         v["pivot"] = v["ancestor"] = v["descendant"] = v.keys
 
     @phase(
-        sends=Min("uint64"),
+        sends=NEWS,
         asks=[
-            *(Ask(name, "piece", along=direction) for name, direction in SEARCHES.items()),
-            *(Ask(name, at=name) for name in SEARCHES),
+            Ask("ancestor", "descendant", "piece", along="both"),
+            Ask("ancestor", "descendant", "pivot", at="pivot"),
+            Ask("ancestor", at="ancestor"),
+            Ask("descendant", at="descendant"),
         ],
         aggregates={"changed": Sum("int64")},
     )
-    def search(self, v: Batch, news: np.ndarray) -> None:
-        for turn, (name, direction) in enumerate(SEARCHES.items()):
-            # There is one type of message, so the two searches take turns to use it.
-            sending = turn == v.superstep % 2
-            first = _rank(v.ask(v[name], name))
-            first = first if sending else np.minimum(first, news)
-            edges = v.edges(direction)
-            neighbors, ends = edges.neighbors
-            theirs = v.ask(neighbors, "piece"), _rank(v.ask(neighbors, name))
-            _lower_within_pieces(edges.offsets, ends, *theirs, v["piece"], first)
-            found = _key(first)
-            v.aggregate(changed=found != v[name])
-            v[name] = found
-            if sending:
-                v.send(first, keys=v["pivot"], where=found != v["pivot"])
-        v["pivot"] = np.where(v["ancestor"] == v["descendant"], v["ancestor"], v["pivot"])
+    def search(self, v: Batch, news: dict[str, np.ndarray]) -> None:
+        up = self._first(v, "ancestor", v.edges("in"), news["ancestor"])
+        down = self._first(v, "descendant", v.edges("out"), news["descendant"])
+        ancestor, descendant = _key(up), _key(down)
+        changed = (ancestor != v["ancestor"]) | (descendant != v["descendant"])
+        v.aggregate(changed=changed)
+        v.send(ancestor=up, descendant=down, keys=v["pivot"], where=changed)
+        v.send(ancestor=up, descendant=NOBODY, keys=v["descendant"], where=changed)
+        v.send(ancestor=NOBODY, descendant=down, keys=v["ancestor"], where=changed)
+        v["ancestor"], v["descendant"] = ancestor, descendant
+        v["pivot"] = np.where(up == down, ancestor, v.ask(v["pivot"], "pivot"))
 
-    @phase(sends=Min("uint64"))
-    def split(self, v: Batch, _: np.ndarray) -> None:
+    def _first(self, v: Batch, name: str, edges: Edges, news: np.ndarray) -> np.ndarray:
+        """The rank of the first ancestor, or descendant, that each vertex can learn of."""
+        jumped = np.minimum(_rank(v.ask(v[name], name)), _rank(v.ask(v["pivot"], name)))
+        first = np.minimum(jumped, news)
+        neighbors, ends = edges.neighbors
+        theirs = v.ask(neighbors, "piece"), _rank(v.ask(neighbors, name))
+        _lower_within_pieces(edges.offsets, ends, *theirs, v["piece"], first)
+        return first
+
+    @phase()
+    def restart(self, v: Batch, _: Any) -> None:
+        v["ancestor"] = v["descendant"] = v["pivot"]
+
+    @phase()
+    def split(self, v: Batch, _: Any) -> None:
         complete = v["ancestor"] == v["descendant"]
         # Should two pieces get one hash, the edges between them only stay for another round.
         pair = chain(hash_column(v["ancestor"]), hash_column(v["descendant"]))

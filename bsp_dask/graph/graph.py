@@ -185,7 +185,7 @@ class Graph:
         if direction not in get_args(Direction):
             raise Error(f"direction must be 'out', 'in' or 'both', not {direction!r}.")
         several = isinstance(ids, Iterable) and not isinstance(ids, str)
-        keys = self.keys(ids if several else [ids])  # type: ignore[arg-type,list-item]
+        keys = self.keys(ids if several else [ids])
         return self._derive(subgraphs.neighborhood, keys, hops, direction)
 
     def reverse(self) -> Graph:

@@ -45,7 +45,7 @@ def neighborhood(
             exchange("reach", each("reach", _adjacent, reached, side), len(side)) for side in sides
         ]
         reached = each("reach", _join, reached, *news)
-        (reached,), counts = barrier(reached, totals=reached.view(np.count_nonzero))
+        (reached,), counts = barrier(reached, totals=reached.view(np.sum))
         if sum(counts) == count:
             break
         count = sum(counts)
