@@ -1,0 +1,84 @@
+"""A long run holds no more than a short one, and a dropped run holds nothing."""
+
+import gc
+from dataclasses import dataclass
+
+import pytest
+
+import bsp_dask as bsp
+from bsp_dask.pregel import loop
+from tests.restart.cluster import no_collector, until
+from tests.restart.programs import Mixer, mixed, tangle, values
+
+EDGES = tangle(200)
+
+
+def held(client):
+    """Tasks, task groups and bytes on the scheduler's books."""
+    scheduler = client.cluster.scheduler
+    nbytes = sum(worker.nbytes for worker in list(scheduler.workers.values()))
+    return len(scheduler.tasks), len(scheduler.task_groups), nbytes
+
+
+def assert_bounded(client, program, period):
+    """What is held in the last period is no more than in the second, give or take stragglers."""
+    amounts = []
+    for step in bsp.steps(bsp.Graph(EDGES, npartitions=2), program):
+        amounts.append(held(client))
+        last = step
+    for early, late in zip(zip(*amounts[period : 2 * period]), zip(*amounts[-period:])):
+        assert min(late) <= 1.1 * max(early)
+    tasks = [count for count, _, _ in amounts]
+    assert max(tasks[-period:]) <= 1.5 * max(tasks[period : 2 * period])
+    return last
+
+
+def test_two_thousand_supersteps(client):
+    assert values(assert_bounded(client, Mixer(2000), loop.REMEMBERED)) == mixed(EDGES, 2000)
+
+
+def test_reversed_edges_of_a_changing_topology_keep_no_history(client, monkeypatch):
+    monkeypatch.setattr(loop, "REMEMBERED", 3)
+    assert values(assert_bounded(client, Mixer(24, prune=6), 6)) == mixed(EDGES, 24, 6)
+
+
+@dataclass(frozen=True)
+class Wear(bsp.Program):
+    """It changes edge values in every other superstep, and reads them reversed in the rest."""
+
+    edge_state = {"wear": 0}
+
+    def master(self):
+        yield from (bsp.Call(self.rub) for _ in range(24))
+
+    @bsp.phase()
+    def rub(self, v, _):
+        assert (v.edges("in")["wear"] == (v.superstep + 1) // 2).all()
+        if v.superstep % 2 == 0:
+            v.edges()["wear"] = v.edges()["wear"] + 1
+
+
+def test_reversed_edges_with_changing_values_keep_no_history(client, monkeypatch):
+    monkeypatch.setattr(loop, "REMEMBERED", 2)
+    assert_bounded(client, Wear(), 4)
+
+
+@pytest.mark.parametrize("saving", [False, True])
+def test_a_dropped_run_frees_all_it_held(client, monkeypatch, tmp_path, saving):
+    monkeypatch.setattr(loop, "REMEMBERED", 2)
+    options = {"checkpoint": tmp_path, "resume": True} if saving else {}
+    with no_collector():
+        for step in bsp.steps(bsp.Graph(EDGES, npartitions=2), Mixer(5), **options):
+            if step.number == 2:
+                break
+        step = bsp.run(bsp.Graph(EDGES, npartitions=2), Mixer(5), **options)
+        assert step.graph.num_edges == len(EDGES)
+        del step
+        until(lambda: held(client) == (0, 0, 0), 20)
+
+
+def test_a_failed_run_frees_all_it_held(client):
+    with pytest.raises(ValueError, match="sleep length"):
+        bsp.run(bsp.Graph(EDGES, npartitions=2), Mixer(5, pause=-1))
+    gc.collect()  # an exception and its traceback refer to each other
+    until(lambda: held(client) == (0, 0, 0), 20)
