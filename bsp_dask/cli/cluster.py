@@ -1,5 +1,6 @@
 """Where the command computes: on threads, on workers of its own, or on the user's cluster."""
 
+import asyncio
 import logging
 import signal
 from collections.abc import Callable, Iterator
@@ -7,12 +8,13 @@ from contextlib import contextmanager
 from multiprocessing import resource_tracker
 
 import dask
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, Security
+from distributed.comm import connect
 
 from bsp_dask.cli.terminal import counted
 from bsp_dask.errors import ClusterError, Error
 
-CONNECT_SECONDS = 5
+CONNECT_SECONDS = 10
 
 
 @contextmanager
@@ -22,6 +24,8 @@ def computing(
     """Make the chosen cluster Dask's active one."""
     if workers and scheduler is not None:
         raise Error("--workers starts a cluster and --scheduler joins one. Give only one of them.")
+    if scheduler == "":
+        raise Error("The scheduler's address is empty. Give one such as tcp://host:8786.")
     if workers:
         with _local_cluster(workers) as cluster, Client(cluster) as client:
             tell(f"Started {counted(workers, 'worker')}. Dashboard: {client.dashboard_link}")
@@ -67,12 +71,19 @@ def _stop_signals_blocked() -> Iterator[None]:
 
 
 def _connect(address: str) -> Client:
-    if not address:  # Dask would start a cluster
-        raise Error("The scheduler's address is empty. Give one such as tcp://host:8786.")
     try:
-        return Client(address, timeout=CONNECT_SECONDS)
-    except (OSError, ValueError, TypeError) as error:
+        asyncio.run(_greet(address))
+        return Client(address)
+    except Exception as error:  # what listens there may speak any protocol
+        cause = f"no answer in {CONNECT_SECONDS} s" if isinstance(error, OSError) else error
         raise ClusterError(
-            f"Cannot reach a scheduler at {address}: {error}. Check that `dask scheduler` runs "
+            f"Cannot reach a scheduler at {address} ({cause}). Check that `dask scheduler` runs "
             "there, and give the address that it prints, such as tcp://host:8786."
         ) from error
+
+
+async def _greet(address: str) -> None:
+    """A client would wait for ever at a port that accepts and stays silent, as a dashboard does."""
+    async with asyncio.timeout(CONNECT_SECONDS):
+        comm = await connect(address, **Security().get_connection_args("client"))
+        await comm.close()

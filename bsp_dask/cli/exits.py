@@ -1,6 +1,8 @@
 """How the command ends: 2 for a mistake, 1 for an exception, 128 + n for a signal."""
 
+import os
 import signal
+import threading
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +15,7 @@ from bsp_dask.cli.terminal import say
 from bsp_dask.errors import Error
 
 INTERRUPTED, TERMINATED = 128 + signal.SIGINT, 128 + signal.SIGTERM
+GRACE_SECONDS = 2
 
 
 @contextmanager
@@ -24,7 +27,11 @@ def exit_codes() -> Iterator[None]:
     except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
         raise
     except KeyboardInterrupt:
-        raise SystemExit(INTERRUPTED) from None
+        _leave(INTERRUPTED)
+    except SystemExit as stop:
+        if stop.code == TERMINATED:
+            _leave(TERMINATED)
+        raise
     except Error as error:
         say("\n".join([f"Error: {error}", *getattr(error, "__notes__", ())]), "red")
         raise SystemExit(2) from None
@@ -37,6 +44,14 @@ def exit_codes() -> Iterator[None]:
 
 def _terminate(number: int, frame: Any) -> NoReturn:
     raise SystemExit(TERMINATED)
+
+
+def _leave(code: int) -> NoReturn:
+    """Python waits for its threads before it exits, and one may be in a Compute of an hour."""
+    deadline = threading.Timer(GRACE_SECONDS, os._exit, [code])
+    deadline.daemon = True
+    deadline.start()
+    raise SystemExit(code) from None
 
 
 def _traceback(error: Exception) -> str:

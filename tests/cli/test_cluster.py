@@ -80,6 +80,7 @@ import bsp_dask as bsp
 class Slow(bsp.Program):
     @bsp.phase()
     def compute(self, v, messages):
+        time.sleep(0.5)  # Python overlooks a signal that comes just as it begins to wait
         print("computing", file=sys.stderr, flush=True)
         time.sleep(1000)
 """
@@ -94,8 +95,7 @@ def test_a_worker_lost_while_the_result_is_written_is_survived(cli, monkeypatch)
 
     def after_a_kill(*arguments):
         monkeypatch.setattr(output, "_assemble", assemble)
-        for pid in get_client().run(os.getpid).values():
-            os.kill(pid, signal.SIGKILL)
+        get_client().restart()  # kills the worker, and leaves Dask no way to compute it again
         return assemble(*arguments)
 
     monkeypatch.setattr(output, "_assemble", after_a_kill)
