@@ -114,9 +114,10 @@ class Louvain(Program):
     }
 
     def master(self) -> Master:
+        # The heaviest weight gives a scale that cannot overflow, and the sum at that a finer one.
         sizes = (yield Call(self.measure)).aggregates
-        heaviest = math.frexp(sizes["heaviest"])[1]
-        scale = UNIT.bit_length() - 1 - heaviest - (2 * sizes["ends"]).bit_length()
+        scale = _headroom(sizes["ends"]) - math.frexp(sizes["heaviest"])[1]
+        scale += _headroom((yield Call(self.weigh, scale=scale)).aggregates["total"])
         total = (yield Call(self.start, scale=scale)).aggregates["total"]
         while total and (yield from self._level(total)):
             yield Call(self.contract)
@@ -154,8 +155,12 @@ class Louvain(Program):
     def measure(self, v: Batch, _: None) -> None:
         v.aggregate(heaviest=v.edges()["weight"], ends=v.degree("both"))
 
+    @phase(aggregates={"total": COUNT})
+    def weigh(self, v: Batch, _: None, scale: int) -> None:
+        v.aggregate(total=np.ceil(np.ldexp(v.edges()["weight"], scale)).astype(np.int64))
+
     @phase(sends=COUNT, aggregates={"total": COUNT})
-    def start(self, v: Batch, _: None, scale: int) -> None:
+    def start(self, v: Batch, _: np.ndarray, scale: int) -> None:
         edges = v.edges("both")
         weights = np.rint(np.ldexp(edges["weight"], scale)).astype(np.int64)
         if not v.directed:  # a loop has two ends, but is listed once
@@ -176,7 +181,7 @@ class Louvain(Program):
     @phase(
         asks=Ask("volume", at="choices"),
         sends=COUNT,
-        aggregates={"promise": Sum("int64"), "wishers": COUNT, "best": Max(gain=float, key=int)},
+        aggregates={"promise": COUNT, "wishers": COUNT, "best": Max(gain=float, key=int)},
     )
     def choose(self, v: Batch, _: None, total: int) -> None:
         offsets, choices, pulls = _read(v, "choices", "pulls")
@@ -187,7 +192,7 @@ class Louvain(Program):
         )
         wishing = gain > 0
         v.aggregate(
-            promise=_in_units(np.minimum(2 * gain, 2 * v["strength"]) / total),
+            promise=_in_units(2 * np.minimum(gain, v["strength"]) / total),
             wishers=wishing,
             best={"gain": gain[wishing], "key": v.keys[wishing]},
         )
@@ -242,6 +247,11 @@ class Louvain(Program):
     @phase(asks=Ask("label", at="community"))
     def name(self, v: Batch, _: None) -> None:
         v["community"] = v.ask(v["community"], "label")
+
+
+def _headroom(total: int) -> int:
+    """How often a total can be doubled, with room to count each edge at both of its ends."""
+    return (UNIT // (2 * max(total, 1))).bit_length() - 1
 
 
 def _in_units(values: np.ndarray) -> np.ndarray:

@@ -1,0 +1,133 @@
+import random
+from dataclasses import replace
+from itertools import combinations, pairwise, product
+
+import igraph
+import networkx as nx
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import bsp_dask as bsp
+from bsp_dask.algorithms.louvain import Louvain
+from tests.algorithms.communities import expected_modularity
+from tests.algorithms.support import (
+    Case,
+    assert_resumes,
+    cases,
+    counted,
+    graph_of,
+    random_case,
+    real,
+    smallest_of,
+    values,
+)
+
+
+def communities_of(graph, **parameters):
+    return values(bsp.louvain(graph, **parameters), "community")
+
+
+def assert_no_merger_pays(case, labels, resolution=1.0):
+    assert labels == smallest_of(nx.utils.groups(labels).values())
+    reached = expected_modularity(case, labels, resolution)
+    assert reached >= expected_modularity(case, {id: id for id in case.ids}, resolution) - 1e-9
+    for one, other in combinations({*labels.values()}, 2):
+        merged = {id: one if label == other else label for id, label in labels.items()}
+        assert expected_modularity(case, merged, resolution) <= reached + 1e-9
+
+
+@given(cases(), st.sampled_from([0.0, 0.5, 1.0, 3.0]), st.integers(0, 3))
+def test_ends_where_no_merger_raises_modularity(case, resolution, seed):
+    labels = communities_of(case.graph, resolution=resolution, seed=seed)
+    assert_no_merger_pays(case, labels, resolution)
+
+
+@settings(max_examples=8)
+@given(cases(weighted=True, min_vertices=8))
+def test_float_weights_give_one_result_on_any_partitions(case):
+    assert communities_of(case.graph) == communities_of(replace(case, npartitions=4).graph)
+
+
+def test_on_the_cluster(client):
+    case = random_case(vertices=12, edges=20)
+    assert_no_merger_pays(case, communities_of(case.graph))
+
+
+def test_resumes_from_every_phase():
+    graph, onto = (random_case(20, 40, npartitions=count).graph for count in (2, 1))
+    history = bsp.run(graph, Louvain()).history.reset_index()
+    stops = history.drop_duplicates("phase").index[1:-1] + 1
+    assert_resumes(bsp.louvain, graph, stops=stops.tolist(), onto=onto)
+
+
+def test_modularity_never_falls_although_moves_clash():
+    edges = [*product(range(6), range(6, 12)), *pairwise(range(11, 20))]
+    case = Case([*range(20)], edges, directed=False)
+    steps = [*bsp.steps(case.graph, Louvain())]
+    phases = steps[-1].history["phase"].tolist()
+    assert "retry" in phases
+    scores = [
+        expected_modularity(case, {id: kept[node] for id, node in frame["community"].items()})
+        for step, phase in zip(steps, phases)
+        if phase == "choose"
+        for frame in [step.vertices[["community", "kept"]].compute()]
+        for kept in [frame["kept"]]
+    ]
+    assert all(later >= earlier - 1e-12 for earlier, later in pairwise(scores))
+    assert scores[-1] > scores[0]
+
+
+def test_finds_a_ring_of_cliques():
+    result = bsp.louvain(graph_of(*nx.ring_of_cliques(12, 6).edges, npartitions=3))
+    assert values(result, "community") == {id: id - id % 6 for id in range(72)}
+    assert result["community"].dtype == "int64"
+
+
+@pytest.mark.parametrize("unit", [1e-300, 1.0, 1e307])
+def test_weights_decide_whatever_their_scale(unit):
+    square = graph_of((1, 2, unit), (2, 3, 9 * unit), (3, 4, unit), (4, 1, 9 * unit))
+    assert communities_of(square) == {1: 1, 2: 2, 3: 2, 4: 1}
+
+
+def test_one_heavy_edge_does_not_round_the_others_away():
+    pairs = [(id, id + 1, 1.0) for id in range(2, 4000, 2)]
+    assert communities_of(graph_of((0, 1, 1e15), *pairs)) == {id: id & ~1 for id in range(4000)}
+
+
+def test_the_seed_decides_among_equal_divisions():
+    ring = graph_of(*nx.cycle_graph(30).edges)
+    assert communities_of(ring, seed=1) == communities_of(ring, seed=1) != communities_of(ring)
+
+
+def test_a_star_does_not_take_a_round_for_each_leaf():
+    result, supersteps = counted(bsp.louvain, graph_of(*nx.star_graph(20_000).edges))
+    assert (result.compute()["community"] == 0).all()
+    assert supersteps < 100
+
+
+@pytest.mark.parametrize(
+    ("name", "about"), [("wiki-Vote", 0.42), ("ca-GrQc", 0.86), ("BioGrid", 0.72)]
+)
+def test_is_as_good_as_igraph(shared, name, about):
+    graph = real(shared, name, directed=False)
+    found = bsp.louvain(graph)
+    labels, edges = found.compute()["community"], graph.edges.compute()
+    ends = (labels.index.get_indexer(edges[end]).tolist() for end in ("src", "dst"))
+    twin = igraph.Graph(len(labels), [*zip(*ends)])
+    random.seed(0)  # igraph draws from it
+    score = twin.modularity(labels.factorize()[0])
+    assert score == pytest.approx(twin.community_multilevel().modularity, abs=0.02)
+    assert score == pytest.approx(about, abs=0.02)
+    assert bsp.modularity(graph, found) == pytest.approx(score)
+
+
+@pytest.mark.parametrize("resolution", [-1, float("nan"), float("inf")])
+def test_a_bad_resolution_is_refused(resolution):
+    with pytest.raises(bsp.Error, match="resolution"):
+        bsp.louvain(graph_of((1, 2)), resolution=resolution)
+
+
+def test_negative_weights_are_refused():
+    with pytest.raises(bsp.Error, match="negative"):
+        bsp.louvain(graph_of((1, 2, -1.0)))
