@@ -12,6 +12,7 @@ import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
 from bsp_dask.errors import Error
+from bsp_dask.runtime.store import redact
 
 Location = str | PathLike[str]
 StorageOptions = Mapping[str, Any] | None
@@ -46,7 +47,7 @@ def shown(fs: fsspec.AbstractFileSystem, path: str) -> str:
     """A path for a message, without the password or signature that a URL may hold."""
     if isinstance(fs, LocalFileSystem):
         return path
-    return re.sub(r"(?<=://)[^/]*@|\?.*=.*", "", fs.unstrip_protocol(path))
+    return redact(fs.unstrip_protocol(path))
 
 
 @contextmanager
@@ -57,7 +58,7 @@ def reporting(action: str) -> Iterator[None]:
     except (Error, MemoryError):
         raise
     except Exception as error:
-        cause = re.sub(r"(?<=://)[^/\s]*@|\?\S*=\S*", "", str(error)) or type(error).__name__
+        cause = redact(str(error)) or type(error).__name__
         raise Error(f"Cannot {action}: {cause}") from error
 
 
@@ -66,7 +67,7 @@ def locate(
 ) -> tuple[fsspec.AbstractFileSystem, str]:
     if not fspath(location):
         raise Error("The path is empty. Name a file or a folder.")
-    with reporting(f"open {fspath(location)}".partition("?")[0]):
+    with reporting(f"open {redact(fspath(location))}"):
         fs, path = fsspec.url_to_fs(fspath(location), **(storage_options or {}))
     fs.invalidate_cache()
     return fs, path

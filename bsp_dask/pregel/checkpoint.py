@@ -38,6 +38,7 @@ class Checkpoint:
                 "resume=True (--resume), or choose an empty folder."
             )
         require_shared(options.checkpoint, options.storage_options)
+        opening = time.monotonic()
         data = found[-1].identity if continuing else recovering(self._fingerprint)
         self.identity = data | describe_program(origin.program)
         self._check(found)
@@ -49,6 +50,8 @@ class Checkpoint:
         self._prune()
         self.base: Snapshot | None = None  # the newest snapshot whose topology is known to be whole
         self.started, self.spent, self.last_cost = time.monotonic(), 0.0, 0.0
+        # Opening, like a snapshot, passes over all edges and visits the store.
+        self.least_guess = max(FIRST_SECONDS, self.started - opening)
 
     def latest(self) -> State:
         """The state in the newest whole snapshot, or else at the origin."""
@@ -72,7 +75,7 @@ class Checkpoint:
         cost = self.last_cost
         if not self._has_topology(state) or not cost:
             rows = state.graph.num_edges + state.graph.layout.num_vertices
-            cost = max(cost, FIRST_SECONDS + SECONDS_PER_ROW * rows / count_cores())
+            cost = max(cost, self.least_guess + SECONDS_PER_ROW * rows / count_cores())
         return self.spent + cost <= BUDGET * (time.monotonic() - self.started + cost)
 
     def save(self, state: State) -> None:

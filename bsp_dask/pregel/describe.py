@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import inspect
 import re
 from collections.abc import Mapping, Set
 from functools import partial
@@ -55,6 +56,11 @@ def _text(value: Any) -> str:
         return "[" + ", ".join(map(_text, value)) + "]"
     if isinstance(value, partial):
         return f"partial({_text([value.func, value.args, value.keywords])})"
+    if inspect.isfunction(value):
+        # What a closure was made with is a parameter too, where its text is sure to be stable.
+        made_with = [*inspect.getclosurevars(value).nonlocals.values(), *(value.__defaults__ or ())]
+        plain = [item for item in made_with if isinstance(item, int | float | str)]
+        return value.__qualname__ + (_text(plain) if plain else "")
     if hasattr(value, "__qualname__"):
         return value.__qualname__
     if dataclasses.is_dataclass(value) or type(value).__repr__ is object.__repr__:

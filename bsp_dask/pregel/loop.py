@@ -83,7 +83,7 @@ class _Run:
         self.state = state = self._begin(status)
         master = Conductor(self.origin.program, state.rows)
         while master.call:
-            self._check_limits(state)
+            self._check_may_go_on(state)
             if state.rows and len(state.rows) % REMEMBERED == 0:
                 state = state.without_past()
             self.state = state = superstep(state, master.call)
@@ -140,7 +140,7 @@ class _Run:
         status.update(rows=state.rows)
         return state
 
-    def _check_limits(self, state: State) -> None:
+    def _check_may_go_on(self, state: State) -> None:
         self.stop.check()
         if not state.alive:
             raise Lost("a worker left with some of the last superstep")
@@ -162,8 +162,9 @@ class _Run:
                 self.stop.check()
             except BaseException as cause:
                 if self.checkpoint and not isinstance(cause, SnapshotError):
-                    if self.state and not (self.stop.urgent or isinstance(cause, ClusterError)):
-                        self.checkpoint.rescue(self.state)
+                    state = self._savable()
+                    if state and not (self.stop.urgent or isinstance(cause, ClusterError)):
+                        self.checkpoint.rescue(state)
                     if self.stop.signal or not isinstance(cause, GeneratorExit):
                         self.checkpoint.advise()
                 raise
@@ -171,7 +172,10 @@ class _Run:
     def _listening(self) -> AbstractContextManager[None]:
         if self.options.checkpoint is None:
             return nullcontext()
-        return self.stop.listening(worth_waiting=lambda: self.state is not None)
+        return self.stop.listening(worth_waiting=lambda: self._savable() is not None)
+
+    def _savable(self) -> State | None:
+        return self.state if self.state and self.state.alive else None
 
     def _step(self, last: bool) -> Superstep:
         """The last barrier for the caller, who may ask for its tables after they were lost."""

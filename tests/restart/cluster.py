@@ -26,7 +26,6 @@ def mortal_cluster(workers=2):
             threads_per_worker=1,
             host="127.0.0.1",
             dashboard_address="127.0.0.1:0",
-            silence_logs=50,
         ) as cluster:
             yield cluster
 

@@ -3,6 +3,7 @@
 import random
 import threading
 import time
+from importlib import import_module
 
 import dask
 import dask.dataframe as dd
@@ -15,7 +16,6 @@ import bsp_dask as bsp
 from bsp_dask.pregel import loop
 from tests.restart.cluster import (
     Watcher,
-    kill,
     kill_and_wait,
     killing,
     mortal_cluster,
@@ -26,6 +26,7 @@ from tests.restart.cluster import (
 from tests.restart.programs import Mixer, mixed, tangle, values
 
 EDGES = tangle()
+barrier = import_module("bsp_dask.runtime.barrier")  # the package has a function of that name
 
 
 @pytest.fixture(scope="module")
@@ -175,19 +176,27 @@ def test_a_recovered_run_frees_all_it_held(client):
         until(lambda: not client.cluster.scheduler.tasks, 20)
 
 
-def test_with_no_worker_left_a_run_says_so_and_then_fails(caplog, tmp_path):
-    with mortal_cluster(1) as cluster, Client(cluster), dask.config.set({"bsp.worker-timeout": 1}):
+def test_tasks_that_wait_for_a_dead_worker_are_noticed(client, monkeypatch, caplog):
+    monkeypatch.setattr(barrier, "_anchored", dict)  # which would keep them from being stranded
+    monkeypatch.setattr(barrier, "STRANDED_SECONDS", 0.5)
+    with killing(client, "number", everyone=True):
+        assert graph().num_edges == len(EDGES)
+    assert "recovering" in caplog.text
+
+
+def test_with_no_worker_left_a_run_says_so_and_then_fails(caplog, tmp_path, monkeypatch):
+    with mortal_cluster(1) as cluster, Client(cluster) as client:
 
         def abandon():
-            (nanny,) = cluster.workers.values()
-            nanny.process.on_exit = lambda *_: None  # nobody starts another
-            kill(cluster)
+            monkeypatch.setitem(dask.config.config, "bsp", {"worker-timeout": "1s"})
+            cluster.scale(0)
+            until(lambda: not client.nthreads())
 
-        options = {"checkpoint": tmp_path, "checkpoint_every": 1, "report": Watcher({2: abandon})}
+        options = {"checkpoint": tmp_path, "checkpoint_every": 2, "report": Watcher({1: abandon})}
         with pytest.raises(bsp.ClusterError, match=r"no worker for 1 s.*DASK_BSP__WORKER_TIMEOUT"):
             bsp.run(graph(), Mixer(5), **options)
     assert "no worker; waiting up to 1 s" in caplog.text
-    assert "Superstep 1 is saved" in caplog.text
+    assert "Superstep 0 is saved" in caplog.text
 
 
 def test_paused_workers_are_no_silent_hang(client):
