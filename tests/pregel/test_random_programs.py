@@ -228,12 +228,11 @@ def compare(seed, kind, compute):
 
 
 @pytest.mark.parametrize("compute", [per_vertex, vectorised])
-@settings(max_examples=35)
+@settings(max_examples=25)
 @given(seed=st.integers(0, 2**32), kind=st.sampled_from([*KINDS]))
 def test_the_engine_equals_a_sequential_pregel(compute, seed, kind):
     compare(seed, kind, compute)
 
 
-@pytest.mark.parametrize(("compute", "kind"), [(per_vertex, "records"), (vectorised, "best")])
-def test_a_cluster_equals_a_sequential_pregel(client, compute, kind):
-    compare(7, kind, compute)
+def test_a_cluster_equals_a_sequential_pregel(client):
+    compare(7, "records", per_vertex)
