@@ -25,6 +25,19 @@ BUDGET = 0.08
 FIRST_SECONDS, SECONDS_PER_ROW = 0.1, 2e-7
 
 
+def require_usable(options: Options) -> None:
+    """Refuse a folder for what can be known without a graph."""
+    if options.checkpoint is None:
+        return
+    store = Store(options.checkpoint, options.storage_options)
+    if not options.resume and store.entries(KIND):
+        raise SnapshotError(
+            f"{store.url} already holds snapshots. Continue from the newest with "
+            "resume=True (--resume), or choose an empty folder."
+        )
+    require_shared(options.checkpoint, options.storage_options)
+
+
 class Checkpoint:
     def __init__(self, origin: Origin, options: Options, status: Status) -> None:
         assert options.checkpoint is not None
@@ -32,12 +45,7 @@ class Checkpoint:
         self.store = Store(options.checkpoint, options.storage_options)
         found = list_snapshots(self.store)
         continuing = bool(found) and found[-1].manifest.entry == origin.saved_as
-        if not (options.resume or continuing) and self.store.entries(KIND):
-            raise SnapshotError(
-                f"{self.store.url} already holds snapshots. Continue from the newest with "
-                "resume=True (--resume), or choose an empty folder."
-            )
-        require_shared(options.checkpoint, options.storage_options)
+        require_usable(replace(options, resume=options.resume or continuing))
         opening = time.monotonic()
         data = found[-1].identity if continuing else recovering(self._fingerprint)
         self.identity = data | describe_program(origin.program)

@@ -31,6 +31,8 @@ T = TypeVar("T")
 
 # How long a cluster that lost a worker may sit idle before its tasks count as stranded.
 STRANDED_SECONDS = 3.0
+# How long a worker offers a value to the driver in a cut.
+OFFER_SECONDS = 600.0
 
 
 def barrier(*keep: Parts[Any], totals: Parts[T]) -> tuple[list[Parts[Any]], list[T]]:
@@ -79,11 +81,11 @@ def cut(parts: Parts[T]) -> Parts[T]:
     graph = dict(parts.graph)
     tasks = [("bsp-cut", *key[1:]) for key in new]
     for task, key, fresh, variable in zip(tasks, old, new, variables):
-        graph[task] = Task(task, _hand_over, TaskRef(key), fresh, variable.name)
+        graph[task] = Task(task, _hand_over, TaskRef(key), fresh, variable.name, OFFER_SECONDS)
     try:
         _await(client, list(_persist(graph, tasks, client).values()))
         with connected(client):
-            futures = [variable.get() for variable in variables]  # every task has set its own
+            futures = [*map(_take_over, variables)]
     finally:
         for variable in variables:
             variable.delete()
@@ -92,12 +94,23 @@ def cut(parts: Parts[T]) -> Parts[T]:
     return replace(parts, graph=dict(zip(new, futures)), keys=keys, client=client)
 
 
-def _hand_over(value: Any, key: Any, name: str) -> None:
+def _hand_over(value: Any, key: Any, name: str, seconds: float) -> None:
     try:
         client = get_client()
-        Variable(name, client).set(client.scatter({key: value})[key])
+        offer = Variable(name, client)
+        offer.set(client.scatter({key: value})[key])
     except Exception as error:
         raise Lost(f"a worker could not reach the scheduler: {error!r}") from error
+    # A variable outlives a driver that is killed, and would keep the value on the cluster for ever.
+    loop: Any = client.loop
+    loop.add_callback(loop.call_later, seconds, offer.delete)
+
+
+def _take_over(offer: Variable) -> Future:
+    try:
+        return offer.get(timeout=1)  # it is there, unless it has run out
+    except TimeoutError:
+        raise Lost("a cut took too long") from None
 
 
 @dataclass

@@ -2,11 +2,13 @@
 
 import gc
 from dataclasses import dataclass
+from importlib import import_module
 
 import pytest
 
 import bsp_dask as bsp
 from bsp_dask.pregel import loop
+from bsp_dask.runtime import Each, each
 from tests.restart.cluster import no_collector, until
 from tests.restart.programs import Mixer, mixed, tangle, values
 
@@ -75,6 +77,20 @@ def test_a_dropped_run_frees_all_it_held(client, monkeypatch, tmp_path, saving):
         assert step.graph.num_edges == len(EDGES)
         del step
         until(lambda: held(client) == (0, 0, 0), 20)
+
+
+def test_a_cut_that_the_driver_never_finishes_is_freed(client, monkeypatch):
+    def die(offer):
+        raise KeyboardInterrupt
+
+    barrier = import_module("bsp_dask.runtime.barrier")
+    monkeypatch.setattr(barrier, "OFFER_SECONDS", 0.5)
+    monkeypatch.setattr(barrier, "_take_over", die)
+    monkeypatch.setattr(barrier.Variable, "delete", lambda offer: None)  # in this process alone
+    with pytest.raises(KeyboardInterrupt):
+        barrier.cut(barrier.persist(each("number", int, Each("12"))))
+    gc.collect()
+    until(lambda: held(client) == (0, 0, 0), 20)
 
 
 def test_a_failed_run_frees_all_it_held(client):

@@ -125,6 +125,12 @@ def test_the_command_is_killed_and_its_cluster_lives_on(client):
     until(lambda: not client.cluster.scheduler.tasks)
 
 
+def test_a_folder_that_the_workers_cannot_see_is_refused_before_the_input_is_read(client):
+    os.remove("edges.parquet")
+    code, said = outcome(f"--checkpoint memory://ck --scheduler {client.scheduler.address}")
+    assert (code, "do not share memory://ck" in said) == (2, True)
+
+
 def test_a_real_disk_fills_up():
     """A small tmpfs, which only a new mount namespace sees."""
     script = """
