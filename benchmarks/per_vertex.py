@@ -5,6 +5,7 @@ every result is checked against power iteration in NumPy.
 """
 
 import time
+import warnings
 from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import islice
@@ -111,12 +112,12 @@ def verified(expected, seconds, ranks):
 
 
 def two_workers():
-    return Client(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
-    )
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    return Client(n_workers=2, threads_per_worker=1, silence_logs="error", **local)
 
 
 def main():
+    warnings.filterwarnings("ignore", "Sending large graph")  # the load, which is not timed
     edges = rmat(SCALE)
     expected = power_iteration(edges)
     print(f"R-MAT scale {SCALE}: {len(expected):,} vertices, {len(edges):,} edges\n")
