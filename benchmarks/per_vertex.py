@@ -4,6 +4,7 @@ Both call a Python function for each vertex. A time is the median superstep of t
 every result is checked against power iteration in NumPy.
 """
 
+import logging
 import time
 import warnings
 from contextlib import nullcontext
@@ -113,7 +114,7 @@ def verified(expected, seconds, ranks):
 
 def two_workers():
     local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    return Client(n_workers=2, threads_per_worker=1, silence_logs="error", **local)
+    return Client(n_workers=2, threads_per_worker=1, silence_logs=logging.ERROR, **local)
 
 
 def main():
