@@ -77,14 +77,17 @@ class Checkpoint:
                 )
         return self.origin.state(self._input())
 
-    def due(self, state: State) -> bool:
-        if self.options.checkpoint_every:
-            return state.number % self.options.checkpoint_every == 0
-        cost = self.last_cost
-        if not self._has_topology(state) or not cost:
-            rows = state.graph.num_edges + state.graph.layout.num_vertices
-            cost = max(cost, self.least_guess + SECONDS_PER_ROW * rows / count_cores())
-        return self.spent + cost <= BUDGET * (time.monotonic() - self.started + cost)
+    def pace(self, state: State) -> State:
+        """Save if a snapshot is due. Gives the state to go on with."""
+        if not self._is_due(state):
+            return state
+        started = time.monotonic()
+        self.save(state)
+        # After a loss, Dask would otherwise repeat the supersteps that the snapshot is to spare.
+        state = state.without_past()
+        self.last_cost = time.monotonic() - started
+        self.spent += self.last_cost
+        return state
 
     def save(self, state: State) -> None:
         """Save, unless this superstep is saved already, and delete what is no longer kept."""
@@ -103,9 +106,7 @@ class Checkpoint:
         older = [snapshot for snapshot in self.kept if snapshot.number < state.number]
         self.kept = [*older, self.base][-self.options.keep :]
         self._prune()
-        self.last_cost = time.monotonic() - started
-        self.spent += self.last_cost
-        text = f"saved superstep {state.number} in {self.last_cost:.2f} s"
+        text = f"saved superstep {state.number} in {time.monotonic() - started:.2f} s"
         self.status.note(Event(state.number, "snapshot", text))
 
     def rescue(self, state: State) -> None:
@@ -122,6 +123,15 @@ class Checkpoint:
                 self.kept[-1].number,
                 self.store.url,
             )
+
+    def _is_due(self, state: State) -> bool:
+        if self.options.checkpoint_every:
+            return state.number % self.options.checkpoint_every == 0
+        cost = self.last_cost
+        if not self._has_topology(state) or not cost:
+            rows = state.graph.num_edges + state.graph.layout.num_vertices
+            cost = max(cost, self.least_guess + SECONDS_PER_ROW * rows / count_cores())
+        return self.spent + cost <= BUDGET * (time.monotonic() - self.started + cost)
 
     def _prune(self) -> None:
         self.store.retain((snapshot.manifest for snapshot in self.kept), KIND, TOPOLOGY)

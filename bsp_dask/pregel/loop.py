@@ -79,21 +79,20 @@ class _Run:
 
     def _supersteps(self, status: Status) -> Iterator[int]:
         """Go from the newest snapshot, or the origin, to the end. Yield at every barrier."""
-        checkpoint = self.checkpoint
-        self.state = state = self._begin(status)
-        master = Conductor(self.origin.program, state.rows)
+        self.state = self._begin(status)
+        master = Conductor(self.origin.program, self.state.rows)
         while master.call:
-            self._check_may_go_on(state)
-            if state.rows and len(state.rows) % REMEMBERED == 0:
-                state = state.without_past()
-            self.state = state = superstep(state, master.call)
-            master.advance(state.rows[-1])
-            status.update(rows=state.rows)
-            if checkpoint and checkpoint.due(state):
-                checkpoint.save(state)
-            yield state.number
-        if checkpoint:
-            checkpoint.save(state)
+            self._check_may_go_on(self.state)
+            self.state = superstep(self.state, master.call)
+            master.advance(self.state.rows[-1])
+            status.update(rows=self.state.rows)
+            if self.checkpoint and master.call:
+                self.state = self.checkpoint.pace(self.state)
+            if len(self.state.rows) % REMEMBERED == 0:
+                self.state = self.state.without_past()
+            yield self.state.number
+        if self.checkpoint:
+            self.checkpoint.save(self.state)
 
     def _barriers(self) -> Generator[int, None, None]:
         """`_supersteps`, and again after each loss. A superstep that is repeated is not yielded."""

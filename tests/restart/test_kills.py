@@ -75,23 +75,23 @@ def test_without_a_folder_a_run_starts_again_and_yields_each_superstep_once(clie
     assert values(steps[4]) == mixed(EDGES, 5)  # it was lost, and is computed again
 
 
-def test_a_run_goes_back_only_to_its_newest_snapshot(client, tmp_path):
-    watcher = Watcher({5: lambda: kill_and_wait(client, 2)})
-    last = bsp.run(graph(), Mixer(8), checkpoint=tmp_path, checkpoint_every=4, report=watcher)
+def test_a_run_goes_back_only_to_its_newest_snapshot(client, tmp_path, monkeypatch):
+    monkeypatch.setattr(loop, "REMEMBERED", 32)
+    options = {"checkpoint": tmp_path, "checkpoint_every": 4, "report": (watcher := Watcher())}
+    with killing(client, "compute", 15, everyone=True):  # superstep 0 is computed twice
+        last = bsp.run(graph(), Mixer(8), **options)
     assert watcher.numbers == [0, 1, 2, 3, 4, 5, 4, 5, 6, 7]
     assert (watcher.at("recovery"), watcher.at("resume")) == ([5], [4])
     assert values(last) == mixed(EDGES, 8)
 
 
-def test_a_worker_dies_after_the_snapshot_that_the_run_came_from_was_pruned(
-    client, tmp_path, monkeypatch
-):
-    monkeypatch.setattr(loop, "REMEMBERED", 32)
-    options = {"checkpoint": tmp_path, "checkpoint_every": 1, "keep": 1, "resume": True}
+def test_a_worker_dies_after_the_snapshot_that_the_run_came_from_was_pruned(client, tmp_path):
+    options = {"checkpoint": tmp_path, "checkpoint_every": 1, "keep": 1}
     with pytest.raises(bsp.NotConverged):
         bsp.run(graph(), Mixer(5), max_supersteps=1, **options)
     with killing(client, "compute", 9):
-        assert values(bsp.run(graph(), Mixer(5), **options)) == mixed(EDGES, 5)
+        last = bsp.resume(bsp.snapshots(tmp_path)[0], Mixer(5), **options)
+    assert values(last) == mixed(EDGES, 5)
 
 
 @pytest.mark.parametrize("seed", range(2))
