@@ -5,6 +5,7 @@ import logging
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from multiprocessing import resource_tracker
 
 import dask
@@ -32,6 +33,7 @@ def computing(
             yield
     elif scheduler is not None:
         with _connect(scheduler) as client:
+            _require_package(client)
             joined = counted(len(client.nthreads()), "worker")
             tell(f"Joined {scheduler}, with {joined}. Dashboard: {client.dashboard_link}")
             yield
@@ -80,6 +82,21 @@ def _connect(address: str) -> Client:
             f"Cannot reach a scheduler at {address} ({cause}). Check that `dask scheduler` runs "
             "there, and give the address that it prints, such as tcp://host:8786."
         ) from error
+
+
+def _require_package(client: Client) -> None:
+    """A task that cannot be unpickled ends in a traceback, or kills its worker."""
+
+    def has_package() -> bool:  # nested, so that it travels by value
+        return find_spec("bsp_dask") is not None
+
+    found = {"the scheduler": client.run_on_scheduler(has_package)}
+    found |= client.run(has_package, on_error="ignore")
+    if lacking := [member for member, present in found.items() if not present]:
+        raise ClusterError(
+            f"bsp-dask is not installed on {lacking[0]}. Install it for the scheduler and for "
+            "every worker."
+        )
 
 
 async def _greet(address: str) -> None:

@@ -16,7 +16,7 @@ from bsp_dask.cli.reading import read, size_of
 from bsp_dask.cli.summary import Summary, summarize
 from bsp_dask.cli.terminal import busy, counted, say
 from bsp_dask.errors import Error
-from bsp_dask.io import Written
+from bsp_dask.pregel.checkpoint import require_usable
 from bsp_dask.pregel.describe import brief
 from bsp_dask.pregel.options import Options
 from bsp_dask.runtime import recovering
@@ -29,6 +29,7 @@ TARGET = flags.Flag(
     type=ID,
     multiple=True,
 )
+GUARDED = "Put a ' before {} that a spreadsheet would run. For the exact text, write Parquet."
 
 
 class _Jobs(click.Group):
@@ -88,13 +89,14 @@ def _run(job: Job, parameters: Sequence[Parameter], /, **values: Any) -> None:
 
     options = flags.given([*flags.RUNNING, *flags.STORAGE], values)
     options["progress"] = not quiet
-    Options(**options)  # refuses a contradiction before any work
+    checked = Options(**options)  # refuses a contradiction before any work
     require_outside_input(values)
     typed = flags.given(parameters, values)
 
     with computing(values["workers"], values["scheduler"], tell):
+        require_usable(checked)
         identity = f"{job.definition.__name__} {brief(typed)}"
-        output = None if values["output"] is None else Output(identity, values)
+        unwritten = None if values["output"] is None else Output(identity, values)
         graph = read(values)
         tell(f"{graph.description}\n{size_of(graph)}")
         arguments = {
@@ -106,22 +108,22 @@ def _run(job: Job, parameters: Sequence[Parameter], /, **values: Any) -> None:
         if targets:
             graph.keys(targets, "target")
 
-        def attempt() -> tuple[list[Summary], Written | None]:
-            result = job.compute(graph, arguments, options)
-            options["resume"] = "checkpoint" in options  # for the next try, after a loss
-            with busy("Writing the result" if output else "Summing up", quiet):
-                summaries = [*summarize(result, targets)]
-                # Publishing comes last, so that no loss can follow it.
-                return summaries, output.write(result.table) if output else None
+        def attempt() -> list[Summary]:
+            nonlocal unwritten
+            try:
+                result = job.compute(graph, arguments, options)
+            finally:
+                options["resume"] = "checkpoint" in options  # for the next try, after a loss
+            if unwritten:
+                with busy("Writing the result", quiet):
+                    written, unwritten = unwritten.write(result.table), None
+                tell(f"Wrote {counted(written.rows, 'row')} to {written.path}.")
+                if written.guarded:
+                    say(GUARDED.format(counted(written.guarded, "cell")))
+            with busy("Summing up", quiet):
+                return [*summarize(result, targets)]
 
-        summaries, written = recovering(attempt)
+        summaries = recovering(attempt)
 
-    if written:
-        tell(f"Wrote {counted(written.rows, 'row')} to {written.path}.")
-    if written and written.guarded:
-        say(
-            f"Put a ' before {counted(written.guarded, 'cell')} that a spreadsheet would run as a "
-            "formula. For the exact text, write Parquet."
-        )
     for summary in summaries:
         summary.show()

@@ -90,7 +90,7 @@ class Slow(bsp.Program):
     assert (last_words(command), command.returncode) == ([], code)
 
 
-def test_a_worker_lost_while_the_result_is_written_is_survived(cli, monkeypatch):
+def test_losing_the_cluster_while_the_result_is_written_is_survived(cli, monkeypatch):
     assemble = output._assemble
 
     def after_a_kill(*arguments):
@@ -118,3 +118,19 @@ def test_an_address_without_a_scheduler_is_a_clear_error(refused, monkeypatch, l
         assert f"Cannot reach a scheduler at {address}" in refused(
             f"run pagerank pair.csv --scheduler {address}"
         )
+
+
+def test_workers_without_the_package_are_named(refused, client):
+    def hide():
+        sys.modules["hidden"], sys.modules["bsp_dask"] = __import__("bsp_dask"), None
+
+    def restore():
+        sys.modules["bsp_dask"] = sys.modules.pop("hidden")
+
+    worker = min(client.nthreads())
+    client.run(hide, workers=[worker])
+    try:
+        message = refused("run pagerank pair.csv --scheduler", client.scheduler.address)
+    finally:
+        client.run(restore, workers=[worker])
+    assert f"not installed on {worker}" in message
