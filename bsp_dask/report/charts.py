@@ -33,7 +33,7 @@ def line(values: pd.Series, format: Format = number) -> Chart:
     else:
         whole = bool((values.dropna() % 1 == 0).all())
         ticks = _steps(min(0, heights.min()), max(0, heights.max()), whole)
-    labels = [format(10.0**tick if logarithmic else tick) for tick in ticks]
+    labels = [format(float(f"1e{tick:.0f}") if logarithmic else tick) for tick in ticks]
     path = _trace(_down(heights.to_numpy(), ticks))
     note = "log scale" if logarithmic else ""
     return Chart([("line", path)], _across(values.index), [*zip(_down(ticks, ticks), labels)], note)

@@ -107,3 +107,12 @@ def test_a_long_run_has_a_small_page_that_keeps_its_spikes_and_its_recovery():
 )
 def test_figures_are_short(format, value, text):
     assert format(value) == text
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize(
+    ("low", "high", "label"), [(1e-9, 1.0, "1e-05"), (1e-200, 9e299, "1e+200")]
+)
+def test_values_far_apart_get_a_log_scale(low, high, label):
+    page = Page(html([row(0, aggregates={"x": low}), row(1, aggregates={"x": high})]))
+    assert {"log scale", label} <= {*page.texts}
