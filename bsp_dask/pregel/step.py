@@ -74,11 +74,13 @@ class Superstep:
     @cached_property
     def graph(self) -> Graph:
         """The graph as it is now, with the program's columns, to run another program on."""
+        # The recipe must not refer to `self`: in a cycle, a dropped run would keep its data.
+        get_tables, get_topology = self._tables, self._topology
 
         def recipe() -> Partitioned:
-            tables = self._tables()
+            tables = get_tables()
             schema = pa.schema([*tables.vertex_schema][1:-1])
-            return attach(self._topology(), tables.vertices, schema)
+            return attach(get_topology(), tables.vertices, schema)
 
         return Graph._of(recipe)
 
