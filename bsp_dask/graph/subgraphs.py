@@ -93,7 +93,9 @@ def _test(
     mask = _query(frame, condition) if isinstance(condition, str) else condition(frame)
     if np.shape(mask) != (len(frame),) or pd.api.types.infer_dtype(mask) != "boolean":
         raise Error("A condition must give True or False for each row, as 'weight > 1' does.")
-    return pd.Series(mask, frame.index).astype("boolean").fillna(False).to_numpy(bool)
+    if isinstance(mask, pd.Series) and not mask.index.equals(frame.index):
+        raise Error("A condition gave a series with another index. Keep the rows as they come.")
+    return pd.Series(mask).astype("boolean").fillna(False).to_numpy(bool)
 
 
 def _query(frame: pd.DataFrame, query: str) -> Any:

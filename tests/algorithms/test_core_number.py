@@ -52,7 +52,7 @@ def test_tight_vertices_fall_together_and_only_if_they_must(shape):
 
 
 def test_resumes_on_other_partitions():
-    case = relabelled(nx.lollipop_graph(4, 200))
+    case = relabelled(nx.lollipop_graph(4, 200).to_directed())
     assert_resumes(bsp.core_number, case.graph, onto=replace(case, npartitions=3).graph)
 
 

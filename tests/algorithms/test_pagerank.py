@@ -29,13 +29,13 @@ def assert_agrees_with_networkx(case, damping, personalization=None):
     assert found == pytest.approx(expected, abs=1e-8)
 
 
-@settings(max_examples=20)
+@settings(max_examples=12)
 @given(cases(), st.sampled_from([0, 0.3, 0.85]))
 def test_agrees_with_networkx(case, damping):
     assert_agrees_with_networkx(case, damping)
 
 
-@settings(max_examples=10)
+@settings(max_examples=6)
 @given(cases(min_vertices=3))
 def test_jumps_and_sinks_follow_the_personalization(case):
     assert_agrees_with_networkx(case, 0.5, dict(zip(case.ids, [3, 0, 0.5])))

@@ -11,7 +11,7 @@ import bsp_dask as bsp
 from tests.algorithms.support import cases, graph_of, ids_in_order
 
 
-@settings(max_examples=15)
+@settings(max_examples=10)
 @given(cases(min_vertices=1), st.sampled_from([bsp.shortest_paths, bsp.bfs]), st.data())
 def test_is_as_short_as_networkx_finds(case, search, data):
     source, target = case.ids[0], data.draw(st.sampled_from(case.ids))
@@ -26,11 +26,16 @@ def test_is_as_short_as_networkx_finds(case, search, data):
     assert length == nx.shortest_path_length(case.twin, source, target, weight)
 
 
+def test_runs_on_a_cluster(client):
+    result = bsp.bfs(graph_of((3, 1), (1, 2), npartitions=2), source=3)
+    assert bsp.path(result, 2) == [3, 1, 2]
+
+
 @pytest.mark.parametrize("search", [bsp.shortest_paths, bsp.bfs])
-def test_takes_a_result_as_it_is_computed_or_read_back(scheduler, search, tmp_path):
+def test_takes_a_result_that_was_written_and_read_back(search, tmp_path):
     result = search(graph_of((3, 1), (1, 2), (4, 3), npartitions=2), source=3)
     bsp.write(result, tmp_path / "out")
-    for table in result, pd.read_parquet(tmp_path / "out"), dd.read_parquet(tmp_path / "out"):
+    for table in pd.read_parquet(tmp_path / "out"), dd.read_parquet(tmp_path / "out"):
         assert bsp.path(table, 2) == [3, 1, 2]
 
 

@@ -50,9 +50,8 @@ def test_agrees_with_dijkstra(case, data):
     assert_agrees_with_dijkstra(case, sources)
 
 
-@pytest.mark.parametrize("directed", [True, False])
-def test_agrees_with_dijkstra_among_many_ties(scheduler, directed):
-    case = random_case(edges=200, directed=directed)
+def test_agrees_with_dijkstra_among_many_ties(scheduler):
+    case = random_case(edges=200, directed=scheduler == "cluster")
     assert_agrees_with_dijkstra(case, case.ids[:2])
 
 

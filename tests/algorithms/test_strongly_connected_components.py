@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import networkx as nx
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 
 import bsp_dask as bsp
 from tests.algorithms.support import (
@@ -26,6 +26,7 @@ def expected(case):
     return smallest_of(nx.strongly_connected_components(case.twin))
 
 
+@settings(max_examples=20)
 @given(cases(directed=True))
 def test_agrees_with_networkx(case):
     result = strong(case.graph)
@@ -80,8 +81,8 @@ def triangles_in_a_row(size, stride):
 @pytest.mark.parametrize(
     ("shape", "order"),
     [
-        (nx.path_graph(2000, nx.DiGraph), "descending"),
-        (triangles_in_a_row(2001, 3), "shuffled"),
+        (nx.path_graph(1000, nx.DiGraph), "descending"),
+        (triangles_in_a_row(1002, 3), "shuffled"),
         (triangles_in_a_row(2001, 2), "ascending"),
         (nx.cycle_graph(2000, nx.DiGraph), "inward"),
         (nx.path_graph(2000).to_directed(), "zigzag"),

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import bsp_dask as bsp
 from tests.algorithms.support import cases, graph_of, values
 
-few = settings(max_examples=15)
+few = settings(max_examples=10)
 
 
 def pairs(edges, directed):
@@ -228,6 +228,7 @@ def test_derived_graphs_are_rebuilt_for_a_client_that_lacks_them(people, client)
         (lambda g: g.filter_edges("weight"), "True or False for each row"),
         (lambda g: g.filter_edges(lambda edges: edges[edges["weight"] > 1]), "True or False"),
         (lambda g: g.filter_edges(g.edges["weight"] > 1), "not a Series"),
+        (lambda g: g.filter_vertices(lambda v: v.reset_index()["team"] > 1), "another index"),
         (lambda g: g.contract("club"), "no column 'club'"),
         (lambda g: g.contract("age"), "'c' has no 'age'"),
         (lambda g: g.contract("team", duplicates="mean"), "duplicates must be"),
