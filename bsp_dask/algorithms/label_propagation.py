@@ -1,16 +1,18 @@
 """Label propagation: each vertex takes the label that most of its neighbours have.
 
 Labels start as the ids. Every edge is a vote at both of its ends, so a repeated or reciprocal edge
-counts again, and the smallest label wins a tie. Weights and loops are ignored. Only a vertex whose
-neighbourhood has changed counts its votes again, in time linear in its degree.
+counts again. Weights and loops are ignored. Only a vertex whose neighbourhood has changed counts
+its votes again, in time linear in its degree.
 
-With `iterations`, all vertices change at once, as in CDLP of LDBC Graphalytics. That takes at most
-`iterations` + 1 supersteps, but two neighbours may swap labels for ever.
+With `iterations`, all vertices change at once and the smallest label wins a tie, as in CDLP of LDBC
+Graphalytics. That takes at most `iterations` + 1 supersteps, but two neighbours may swap labels
+for ever.
 
-Without it the run converges. A vertex keeps its label unless another has more votes. When one
-vertex would take the label that a neighbour is leaving, only one of them moves: the one whose new
-label has the greater hash. So each round of two supersteps raises the number of edges whose ends
-agree, which bounds the rounds by the edges. Real graphs need a few dozen.
+Without it the run converges. A vertex keeps its label unless another has more votes, and draws lots
+among those that tie: by the order of the ids, a hub's label could creep along a row of its
+neighbours, one to a round. When one vertex would take the label that a neighbour is leaving, only
+one of them moves, the one whose new label has the greater hash. So each round of two supersteps
+adds an edge whose ends agree, which bounds the rounds by the edges. Real graphs need a few dozen.
 """
 
 from dataclasses import dataclass
@@ -80,12 +82,12 @@ class LabelPropagation(Program):
 
     @phase(asks=LABELS, sends=NEWS)
     def adopt(self, v: Batch, _: np.ndarray) -> None:
-        self._move(v, self._vote(v, loyal=False))
+        self._move(v, self._vote(v, converging=False))
         v.vote_to_halt()
 
     @phase(asks=LABELS)
     def choose(self, v: Batch, _: np.ndarray) -> None:
-        v["wish"] = self._vote(v, loyal=True)
+        v["wish"] = self._vote(v, converging=True)
         v.vote_to_halt(where=v["wish"] == v["community"])
 
     @phase(asks=Ask("community", "wish", along="both"), sends=NEWS)
@@ -103,11 +105,16 @@ class LabelPropagation(Program):
         self._move(v, np.where(waiting, label, wish))
         v.vote_to_halt(where=~waiting)
 
-    def _vote(self, v: Batch, loyal: bool) -> np.ndarray:
+    def _vote(self, v: Batch, converging: bool) -> np.ndarray:
         edges = v.edges("both")
         labels, codes = distinct(v["community"], v.ask(edges.keys, "community"))
         own, votes = codes[: len(v)], codes[len(v) :]
-        return labels[_winners(v.keys, own, edges.offsets, edges.keys, votes, len(labels), loyal)]
+        if converging:
+            ranks, lots = hash_column(labels), hash_column(v.random())
+        else:
+            ranks, lots = labels.view(np.uint64), np.zeros(len(v), np.uint64)
+        winners, content = _count(v.keys, own, edges.offsets, edges.keys, votes, ranks, lots)
+        return labels[np.where(content & converging, own, winners)]
 
     def _move(self, v: Batch, labels: np.ndarray) -> None:
         v.send_to_neighbors(True, direction="both", where=labels != v["community"])
@@ -115,26 +122,30 @@ class LabelPropagation(Program):
 
 
 @kernel
-def _winners(
+def _count(
     keys: np.ndarray,
     own: np.ndarray,
     offsets: np.ndarray,
     voters: np.ndarray,
     votes: np.ndarray,
-    size: int,
-    loyal: bool,
-) -> np.ndarray:
-    """Each vertex's commonest vote. A tie goes to its own label if `loyal`, else to the least."""
-    winners, tally = np.empty(len(own), np.uint32), np.zeros(size, np.int64)
+    ranks: np.ndarray,
+    lots: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each vertex's commonest vote, and whether its own label has as many.
+
+    Of those that tie, the least by rank wins, once the vertex's lot has scrambled the ranks.
+    """
+    winners, content = np.empty(len(own), np.uint32), np.empty(len(own), np.bool_)
+    tally = np.zeros(len(ranks), np.int64)
     for i in range(len(own)):
-        winner, most = own[i], 0
+        winner, most, lot = own[i], 0, lots[i]
         for j in range(offsets[i], offsets[i + 1]):
             if voters[j] != keys[i]:
                 vote = votes[j]
                 tally[vote] += 1
-                if tally[vote] > most or (tally[vote] == most and vote < winner):
+                if (tally[vote], ranks[winner] ^ lot) > (most, ranks[vote] ^ lot):
                     winner, most = vote, tally[vote]
-        winners[i] = own[i] if loyal and tally[own[i]] == most else winner
+        winners[i], content[i] = winner, tally[own[i]] == most
         for j in range(offsets[i], offsets[i + 1]):
             tally[votes[j]] = 0
-    return winners
+    return winners, content

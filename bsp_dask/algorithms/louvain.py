@@ -50,7 +50,7 @@ from bsp_dask.pregel import (
 
 MAX_ROUNDS = 32
 # A level ends once the moves that are left promise less than this part of what it has gained.
-SETTLED = 0.02
+SETTLED = 0.06
 # A float sum depends on the partitioning, and one rounding can change every later move. So weights
 # are scaled to integers that add up to at most this, and modularity is summed in such units too.
 UNIT = 2**60

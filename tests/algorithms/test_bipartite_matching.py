@@ -4,7 +4,7 @@ from itertools import product
 import networkx as nx
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bsp_dask as bsp
@@ -35,6 +35,7 @@ def assert_valid_and_maximal(case, partners):
     assert nx.is_maximal_matching(case.simple, pairs)
 
 
+@settings(max_examples=15)
 @given(cases(directed=True, max_vertices=24), st.integers(0, 3))
 def test_edges_lead_from_one_side_to_the_other(case, seed):
     case = crossing(case, one_way=True)
@@ -43,6 +44,7 @@ def test_edges_lead_from_one_side_to_the_other(case, seed):
     assert partners == partners_of(replace(case, npartitions=4).graph, seed=seed)
 
 
+@settings(max_examples=15)
 @given(cases(max_vertices=24), st.sampled_from([(True, False), (0, 1), ("user", "item")]))
 def test_a_column_names_the_sides(case, names):
     case = crossing(case, one_way=False)

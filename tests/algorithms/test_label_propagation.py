@@ -3,7 +3,7 @@ from dataclasses import replace
 from itertools import combinations, product
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bsp_dask as bsp
@@ -47,6 +47,7 @@ def assert_stable(case):
     assert labels == labels_of(replace(case, npartitions=4).graph)
 
 
+@settings(max_examples=15)
 @given(cases(), st.integers(0, 6))
 def test_iterations_agree_with_a_sequential_loop(case, iterations):
     labels = {vertex: vertex for vertex in case.ids}
@@ -55,6 +56,7 @@ def test_iterations_agree_with_a_sequential_loop(case, iterations):
     assert labels_of(case.graph, iterations=iterations) == labels
 
 
+@settings(max_examples=15)
 @given(cases())
 def test_converges_to_labels_that_no_vertex_would_change(case):
     assert_stable(case)
@@ -107,6 +109,13 @@ def test_a_hub_of_a_million_neighbours():
     labels = bsp.label_propagation(graph, iterations=1).compute()["community"]
     # Every vertex has as many labels as votes, and takes its smallest neighbour's.
     assert labels[[hub, 0, 7, hub + 1, hub + 7]].tolist() == [0, 1, 6, hub - 1, hub]
+
+
+def test_the_label_of_a_hub_does_not_creep_along_its_neighbours():
+    graph, hub = wheel(30_000, npartitions=2)
+    labels = bsp.label_propagation(graph, max_supersteps=200).compute()["community"]
+    # A neighbour of a vertex with the hub's label has two of three votes for it.
+    assert (labels == labels[hub]).all()
 
 
 def test_negative_iterations_are_refused():

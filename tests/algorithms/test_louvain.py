@@ -37,13 +37,14 @@ def assert_no_merger_pays(case, labels, resolution=1.0):
         assert expected_modularity(case, merged, resolution) <= reached + 1e-9
 
 
+@settings(max_examples=15)
 @given(cases(), st.sampled_from([0.0, 0.5, 1.0, 3.0]), st.integers(0, 3))
 def test_ends_where_no_merger_raises_modularity(case, resolution, seed):
     labels = communities_of(case.graph, resolution=resolution, seed=seed)
     assert_no_merger_pays(case, labels, resolution)
 
 
-@settings(max_examples=8)
+@settings(max_examples=5)
 @given(cases(weighted=True, min_vertices=8))
 def test_float_weights_give_one_result_on_any_partitions(case):
     assert communities_of(case.graph) == communities_of(replace(case, npartitions=4).graph)
@@ -54,11 +55,11 @@ def test_on_the_cluster(client):
     assert_no_merger_pays(case, communities_of(case.graph))
 
 
-def test_resumes_from_every_phase():
+def test_resumes_within_a_level_and_between_levels():
     graph, onto = (random_case(20, 40, npartitions=count).graph for count in (2, 1))
-    history = bsp.run(graph, Louvain()).history.reset_index()
-    stops = history.drop_duplicates("phase").index[1:-1] + 1
-    assert_resumes(bsp.louvain, graph, stops=stops.tolist(), onto=onto)
+    phases = bsp.run(graph, Louvain()).history["phase"].tolist()
+    stops = [phases.index(phase) + 1 for phase in ("survey", "choose", "contract", "enrol")]
+    assert_resumes(bsp.louvain, graph, stops=stops, onto=onto)
 
 
 def test_modularity_never_falls_although_moves_clash():

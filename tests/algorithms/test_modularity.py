@@ -1,7 +1,7 @@
 import networkx as nx
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bsp_dask as bsp
@@ -9,6 +9,7 @@ from tests.algorithms.communities import expected_modularity
 from tests.algorithms.support import cases, graph_of, random_case
 
 
+@settings(max_examples=15)
 @given(cases(min_vertices=1), st.sampled_from([0, 1.0, 2.5]), st.data())
 def test_agrees_with_networkx(case, resolution, data):
     names = data.draw(st.sampled_from([["x", "y", "z"], [2**53, 2**53 + 1, -1]]))

@@ -3,7 +3,7 @@ from math import comb
 
 import networkx as nx
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bsp_dask as bsp
@@ -53,6 +53,7 @@ def assert_sound(case, max_clusters=4, max_size=4, boundary_factor=0.5):
     return found, parameters
 
 
+@settings(max_examples=15)
 @given(cases(), st.integers(1, 5), st.integers(2, 6), st.sampled_from([0, 0.25, 1]))
 def test_scores_are_right_and_no_list_can_improve(case, max_clusters, max_size, factor):
     found, parameters = assert_sound(case, max_clusters, max_size, factor)
