@@ -45,7 +45,7 @@ def soak(kills: int, seed: int) -> None:
         span += time.monotonic()
         for job in count(1):
             left = kills - tally.total()
-            delays = [chance.uniform(0, span / 2) for _ in range(min(left, KILLS_A_JOB))]
+            delays = [chance.uniform(0, span / 3) for _ in range(min(left, KILLS_A_JOB))]
             run_job(client, folder / str(job), chance, delays, tally)
             print(f"job {job}: right, after {tally.total()} kills in all", flush=True)
             if tally.total() == kills:

@@ -4,6 +4,7 @@ import asyncio
 import concurrent.futures
 import time
 import uuid
+import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -24,15 +25,13 @@ from bsp_dask.runtime.cluster import (
     patience,
     roster,
 )
-from bsp_dask.runtime.parts import Parts, each, fresh_keys, merge
+from bsp_dask.runtime.parts import Each, Parts, each, fresh_keys, merge
 from bsp_dask.runtime.recovery import LOSSES, Lost
 
 T = TypeVar("T")
 
 # How long a cluster that lost a worker may sit idle before its tasks count as stranded.
 STRANDED_SECONDS = 3.0
-# How long a worker offers a value to the driver in a cut.
-OFFER_SECONDS = 600.0
 
 
 def barrier(*keep: Parts[Any], totals: Parts[T]) -> tuple[list[Parts[Any]], list[T]]:
@@ -73,44 +72,45 @@ def cut(parts: Parts[T]) -> Parts[T]:
     The scheduler keeps every task that led to a value. So each worker scatters its own values to
     itself, which moves no data. If such a value is lost, the next barrier raises one of `LOSSES`.
     """
-    client, old = active_client(), _keys(parts)
-    if not client or all(key[0] == "bsp-kept" for key in old):
+    client = active_client()
+    if not client or all(key[0] == "bsp-kept" for key in _keys(parts)):
         return parts
-    new = [fresh_keys("kept", key[1] + 1)[-1] for key in old]
-    variables = [Variable(f"bsp-cut-{uuid.uuid4().hex}", client) for _ in old]
-    graph = dict(parts.graph)
-    tasks = [("bsp-cut", *key[1:]) for key in new]
-    for task, key, fresh, variable in zip(tasks, old, new, variables):
-        graph[task] = Task(task, _hand_over, TaskRef(key), fresh, variable.name, OFFER_SECONDS)
+    keys = fresh_keys("kept", len(parts))
+    variables = [Variable(f"bsp-cut-{uuid.uuid4().hex}", client) for _ in keys]
+    names = [variable.name for variable in variables]
     try:
-        _await(client, list(_persist(graph, tasks, client).values()))
+        offers: Parts[Any] = persist(each("cut", _Offer, parts, Each(keys), Each(names)))
         with connected(client):
-            futures = [*map(_take_over, variables)]
+            futures = [*map(_accept, variables)]
     finally:
         for variable in variables:
             variable.delete()
-    renamed = dict(zip(old, new))
-    keys = [[renamed[key] for key in keys] for keys in parts.keys]
-    return replace(parts, graph=dict(zip(new, futures)), keys=keys, client=client)
+    return replace(offers, graph=dict(zip(keys, futures)), keys=[[key] for key in keys])
 
 
-def _hand_over(value: Any, key: Any, name: str, seconds: float) -> None:
+class _Offer:
+    """A scattered value, which a variable holds until the driver has a future of its own."""
+
+    def __init__(self, value: Any, key: Any, name: str) -> None:
+        try:
+            client = get_client()
+            variable = Variable(name, client)
+            variable.set(client.scatter({key: value})[key])
+        except Exception as error:
+            raise Lost(f"a worker could not reach the scheduler: {error!r}") from error
+        # The variable would outlive a killed driver, but this object is freed with its other data.
+        self._withdrawal = weakref.finalize(self, variable.delete)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        self._withdrawal.detach()  # to be spilled or moved is not to be freed
+        return tuple, ()
+
+
+def _accept(variable: Variable) -> Future:
     try:
-        client = get_client()
-        offer = Variable(name, client)
-        offer.set(client.scatter({key: value})[key])
-    except Exception as error:
-        raise Lost(f"a worker could not reach the scheduler: {error!r}") from error
-    # A variable outlives a driver that is killed, and would keep the value on the cluster for ever.
-    loop: Any = client.loop
-    loop.add_callback(loop.call_later, seconds, offer.delete)
-
-
-def _take_over(offer: Variable) -> Future:
-    try:
-        return offer.get(timeout=1)  # it is there, unless it has run out
+        return variable.get(timeout=1)  # it has been set, so there is nothing to wait for
     except TimeoutError:
-        raise Lost("a cut took too long") from None
+        raise Lost("a worker left during a cut") from None
 
 
 @dataclass

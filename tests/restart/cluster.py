@@ -12,7 +12,7 @@ from distributed.utils import get_mp_context
 
 SETTINGS = {
     "distributed.deploy.lost-worker-timeout": "1h",
-    # A new worker is forked from a process that has imported everything, which saves seconds.
+    # A new worker is forked from a process that has loaded everything, which saves seconds.
     "distributed.worker.multiprocessing-method": "forkserver",
 }
 
@@ -20,7 +20,7 @@ SETTINGS = {
 @contextmanager
 def mortal_cluster(workers=2):
     with dask.config.set(SETTINGS):
-        get_mp_context().set_forkserver_preload(["bsp_dask"])
+        get_mp_context().set_forkserver_preload(["tests.restart.warm"])
         with LocalCluster(
             n_workers=workers,
             threads_per_worker=1,

@@ -80,17 +80,28 @@ def test_a_dropped_run_frees_all_it_held(client, monkeypatch, tmp_path, saving):
 
 
 def test_a_cut_that_the_driver_never_finishes_is_freed(client, monkeypatch):
-    def die(offer):
+    def die(variable):
         raise KeyboardInterrupt
 
     barrier = import_module("bsp_dask.runtime.barrier")
-    monkeypatch.setattr(barrier, "OFFER_SECONDS", 0.5)
-    monkeypatch.setattr(barrier, "_take_over", die)
-    monkeypatch.setattr(barrier.Variable, "delete", lambda offer: None)  # in this process alone
+    monkeypatch.setattr(barrier, "_accept", die)
+    monkeypatch.setattr(barrier.Variable, "delete", lambda variable: None)  # in this process alone
     with pytest.raises(KeyboardInterrupt):
         barrier.cut(barrier.persist(each("number", int, Each("12"))))
     gc.collect()
     until(lambda: held(client) == (0, 0, 0), 20)
+
+
+def test_a_cut_survives_being_spilled(client, monkeypatch):
+    def spill(dask_worker):
+        while dask_worker.data.fast:
+            dask_worker.data.evict()
+
+    barrier = import_module("bsp_dask.runtime.barrier")
+    accept = barrier._accept
+    monkeypatch.setattr(barrier, "_accept", lambda offer: client.run(spill) and accept(offer))
+    kept = barrier.cut(barrier.persist(each("number", int, Each("12"))))
+    assert barrier.gather(kept) == [1, 2]
 
 
 def test_a_failed_run_frees_all_it_held(client):

@@ -50,7 +50,7 @@ def graph(edges=EDGES):
     ("task", "nth", "state"),
     [
         ("adjacency", 1, "processing"),  # loading the graph
-        ("checksum", 3, "processing"),  # opening the folder
+        ("checksums", 3, "processing"),  # opening the folder
         ("cut", 1, "processing"),
         ("cut", 4, "memory"),  # handed over, and not yet taken
         ("snapshot", 8, "processing"),
@@ -89,7 +89,7 @@ def test_a_worker_dies_after_the_snapshot_that_the_run_came_from_was_pruned(clie
     options = {"checkpoint": tmp_path, "checkpoint_every": 1, "keep": 1}
     with pytest.raises(bsp.NotConverged):
         bsp.run(graph(), Mixer(5), max_supersteps=1, **options)
-    with killing(client, "compute", 9):
+    with killing(client, "compute", 4):
         last = bsp.resume(bsp.snapshots(tmp_path)[0], Mixer(5), **options)
     assert values(last) == mixed(EDGES, 5)
 
