@@ -3,8 +3,7 @@
 Each partition first runs union-find on its own edges, and keeps of them only a link to each vertex
 that they touch. No later superstep reads an edge, and none needs the reversed edges.
 
-The rest is algorithm R of Liu and Tarjan, "Simple Concurrent Labeling Algorithms for Connected
-Components" (2019), with the three steps of a round overlapped in one superstep. Each vertex points
+The rest is hooking and pointer jumping, overlapped in each superstep. Each vertex points
 to a smaller one of its component, or to itself as a root. A link between two trees offers the
 smaller parent to the larger, a root takes its best offer, and every other vertex moves up to its
 grandparent. Trees only merge and flatten, in O(log n) supersteps whatever the order of the ids.

@@ -2,8 +2,7 @@
 
 They are those of the simple undirected graph, so direction, loops, repeats and weights are ignored.
 
-The method is that of Montresor, De Pellegrini and Miorandi, "Distributed k-Core Decomposition"
-(2013). A vertex's estimate starts at its degree, and falls to the largest k such that k neighbours
+A vertex's estimate starts at its degree, and falls to the largest k such that k neighbours
 have an estimate of k or more. In each superstep a partition does this until its own vertices rest.
 
 Alone, that would peel a chain from its ends, a vertex in each superstep. But call a vertex tight if

@@ -40,6 +40,7 @@ class Order:
     wake: bool
     arguments: Mapping[str, Any]
     aggregates: Mapping[str, Any]
+    uses: Sequence[Extra]
 
 
 class Work:
@@ -50,11 +51,12 @@ class Work:
         vertices: Vertices,
         halted: np.ndarray,
         edges: Adjacency,
-        extras: Mapping[Extra, Any],
-        answers: Sequence[Any],
+        reads: Sequence[Any],
     ) -> None:
+        """`reads` has a value for each of `order.uses`, then keys and columns for each Ask."""
         self.plan, self.order, self.phase = plan, order, plan.phases[order.phase]
-        self.vertices, self.edges, self.extras = vertices, edges, extras
+        self.vertices, self.edges = vertices, edges
+        self.extras, answers = dict(zip(order.uses, reads)), reads[len(order.uses) :]
         self.answers: list[tuple[np.ndarray, Columns]] = [*zip(answers[::2], answers[1::2])]
         self.halted = np.zeros_like(halted) if order.wake else halted.copy()
         self.columns = dict(vertices.columns)

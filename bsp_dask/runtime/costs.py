@@ -17,6 +17,8 @@ from bsp_dask.runtime.parts import Each, Parts, each, exchange
 from bsp_dask.runtime.recovery import recovering
 
 PARTS = ["compute", "skew", "traffic", "barrier"]
+# The time to send less than this is lost in the noise of a barrier.
+LEAST_BYTES = 100_000
 
 
 @dataclass(frozen=True, repr=False)
@@ -48,9 +50,10 @@ def fit(rows: Sequence[Row], idle: float | None = None) -> Costs:
     `idle`, or else is measured now, with `idle_barrier`.
     """
     history = history_frame(rows)
-    h, rest = history["bytes"].to_numpy(float), history["barrier"].to_numpy(float)
+    h = np.where(history["workers"] > 1, history["bytes"], 0).astype(float)
+    rest = history["barrier"].to_numpy(float)
     g = latency = 0.0
-    if len(rows) and h.max() > 0:
+    if len(rows) and h.max() >= LEAST_BYTES:
         heavy = h > h.max() / 2
         if heavy.all():
             light_h, light_rest = 0.0, idle_barrier(rows[-1].partitions) if idle is None else idle

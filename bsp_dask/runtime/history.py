@@ -23,6 +23,7 @@ class Row:
     seconds: float = 0.0
     partitions: int = 1
     cores: int = 1
+    workers: int = 1  # processes; within one, a message is passed and not sent
     aggregates: dict[str, Any] = field(default_factory=dict)
     arguments: str = ""  # of the master's call, by which a resumed master is checked
 

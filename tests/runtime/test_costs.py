@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pandas as pd
 import pytest
 
@@ -10,7 +12,7 @@ from bsp_dask.runtime.history import Row, timings
 def row(number, sent, stall=0.0):
     """Two cores compute for 3 s and 1 s; then 2 ns a byte and a barrier of 20 ms."""
     seconds = 3 + sent * 2e-9 + 0.02 + stall
-    return Row(number, "phase", 1, bytes=sent, **timings(seconds, [3.0, 1.0], 2))
+    return Row(number, "phase", 1, bytes=sent, workers=2, **timings(seconds, [3.0, 1.0], 2))
 
 
 def test_the_fit_finds_g_and_l_in_spite_of_one_slow_superstep():
@@ -25,6 +27,11 @@ def test_the_fit_finds_g_and_l_in_spite_of_one_slow_superstep():
 def test_an_idle_barrier_tells_g_from_l_when_all_supersteps_send_alike():
     costs = fit([row(number, 10**8) for number in range(3)], idle=0.02)
     assert (costs.g, costs.L) == pytest.approx((2e-9, 0.02))
+
+
+def test_threads_and_tiny_messages_have_no_traffic():
+    assert fit([replace(row(0, 10**8), workers=1), replace(row(1, 0), workers=1)]).g == 0
+    assert fit([row(0, 5000), row(1, 0)]).g == 0
 
 
 def test_a_run_without_supersteps_costs_nothing():
