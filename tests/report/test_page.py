@@ -20,7 +20,8 @@ FACTS |= {"partition_vertices": [3, 3], "partition_edges": [6, 2]}
 
 def row(superstep, phase="phase", **fields):
     """Two cores compute for 3 s and 1 s; then 1 MB takes 0.5 s, and the barrier 0.25 s."""
-    return Row(superstep, phase, 6, bytes=10**6, **timings(3.75, [3.0, 1.0], 2), **fields)
+    times = timings(3.75, [3.0, 1.0], 2)
+    return Row(superstep, phase, 6, bytes=10**6, workers=2, **times, **fields)
 
 
 def html(rows, title="Job", **fields):
