@@ -12,8 +12,8 @@ import dask
 from distributed import Client, LocalCluster, Security
 from distributed.comm import connect
 
-from bsp_dask.cli.terminal import counted
 from bsp_dask.errors import ClusterError, Error
+from bsp_dask.runtime.text import counted
 
 CONNECT_SECONDS = 10
 

@@ -10,9 +10,10 @@ from bsp_dask import algorithms
 from bsp_dask.cli import flags
 from bsp_dask.cli.cluster import computing
 from bsp_dask.cli.reading import read, size_of
-from bsp_dask.cli.terminal import busy, counted, say, show, show_table
+from bsp_dask.cli.terminal import busy, say, show, show_table
 from bsp_dask.graph import Graph
 from bsp_dask.runtime import Parts, each, gather, recovering
+from bsp_dask.runtime.text import counted
 
 BAR = 40
 

@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from bsp_dask.cli import flags
-from bsp_dask.cli.terminal import busy, counted
+from bsp_dask.cli.terminal import busy
 from bsp_dask.errors import Error
 from bsp_dask.graph import Graph
 from bsp_dask.io import read_graph
+from bsp_dask.runtime.text import counted
 
 
 def read(values: Mapping[str, Any]) -> Graph:

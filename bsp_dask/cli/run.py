@@ -14,12 +14,14 @@ from bsp_dask.cli.parameters import ID, SECTION, Parameter, parameters_of, summa
 from bsp_dask.cli.programs import load_program
 from bsp_dask.cli.reading import read, size_of
 from bsp_dask.cli.summary import Summary, summarize
-from bsp_dask.cli.terminal import busy, counted, say
+from bsp_dask.cli.terminal import busy, say
 from bsp_dask.errors import Error
 from bsp_dask.pregel.checkpoint import require_usable
 from bsp_dask.pregel.describe import brief
 from bsp_dask.pregel.options import Options
 from bsp_dask.runtime import recovering
+from bsp_dask.runtime.progress import reporter
+from bsp_dask.runtime.text import counted
 
 COMMON = [*flags.OUTPUT, *flags.READING, *flags.RUNNING, *flags.CLUSTER, *flags.STORAGE]
 TARGET = flags.Flag(
@@ -91,6 +93,8 @@ def _run(job: Job, parameters: Sequence[Parameter], /, **values: Any) -> None:
     options["progress"] = not quiet
     checked = Options(**options)  # refuses a contradiction before any work
     require_outside_input(values)
+    if checked.report is not None:
+        reporter(checked.report)  # refuses a bad path
     typed = flags.given(parameters, values)
 
     with computing(values["workers"], values["scheduler"], tell):

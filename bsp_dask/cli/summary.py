@@ -10,9 +10,10 @@ import pandas as pd
 
 from bsp_dask.algorithms import path
 from bsp_dask.cli.jobs import Result
-from bsp_dask.cli.terminal import counted, number, show, show_table
+from bsp_dask.cli.terminal import number, show, show_table
 from bsp_dask.pregel import Id
 from bsp_dask.runtime import Parts, each, exchange, gather
+from bsp_dask.runtime.text import counted
 
 ROWS = 10
 

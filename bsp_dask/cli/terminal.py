@@ -10,16 +10,9 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
+from bsp_dask.runtime.text import escaped
+
 LONGEST_CELL = 100
-
-
-def escaped(text: str) -> str:
-    """One line in which no character can steer the terminal."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
-
-
-def counted(count: int, one: str, several: str = "") -> str:
-    return f"{count:,} {one if count == 1 else several or f'{one}s'}"
 
 
 def number(value: Any) -> str:

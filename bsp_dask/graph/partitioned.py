@@ -41,7 +41,8 @@ class Partitioned:
 
     def with_edges(self, edges: Parts[Adjacency], schema: pa.Schema) -> Partitioned:
         """The same topology with other edge columns."""
-        ids = {name: parts for name, parts in self.extras.items() if name != "in"}
+        ids = self.extras.copy()
+        ids.pop("in", None)
         return replace(self, edges=edges, edge_schema=schema, extras=ids)
 
     def extra(self, name: Extra) -> Parts[Any]:

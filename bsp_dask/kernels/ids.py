@@ -64,6 +64,14 @@ def distinct_ids(*arrays: pa.Array | pa.ChunkedArray) -> tuple[pa.Array, np.ndar
 
 def find(ids: pa.Array, wanted: pa.Array) -> np.ndarray:
     """The position of each of `wanted` among distinct `ids`, or -1."""
+    if len(wanted) >= len(ids) // 8:
+        return _positions(ids, wanted)
+    # Building a hash table costs several times what probing one does, so build the small one.
+    among = np.flatnonzero(pc.is_in(ids, whole(wanted)).to_numpy(zero_copy_only=False))
+    return np.append(among, -1)[_positions(ids.take(among), wanted)]
+
+
+def _positions(ids: pa.Array, wanted: pa.Array) -> np.ndarray:
     return whole(pc.index_in(wanted, ids).fill_null(-1)).to_numpy().astype(np.int64)
 
 

@@ -7,11 +7,13 @@ from typing import Any
 import numba
 import numpy as np
 from llvmlite import ir
+from numba import extending
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 # For the small functions that kernels call.
-inline = numba.njit(inline="always")
+inline: Callable[..., Callable[..., Any]] = numba.njit(inline="always")
+# For those that are written in LLVM's terms.
+intrinsic: Callable[..., Callable[..., Any]] = extending.intrinsic
 
 # How many iterations ahead of its use a value is prefetched.
 AHEAD = 12

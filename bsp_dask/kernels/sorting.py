@@ -12,10 +12,10 @@ from bsp_dask.kernels.columns import Column, Columns, bits, section_all, to_arro
 from bsp_dask.kernels.hashing import hash_column
 from bsp_dask.kernels.jit import kernel
 
-
 # Writing to more places at once than this, beyond the cache, is several times slower.
 STREAMS = 128
 CACHED_ROWS = 200_000
+_NAN = np.float64("inf").view(np.int64) + 1
 
 
 class CountingSort:
@@ -96,6 +96,10 @@ def ranks(column: Column) -> np.ndarray:
     """int64 values that order as the column does."""
     if isinstance(column, np.ndarray) and np.can_cast(column.dtype, np.int64):
         return column.astype(np.int64, copy=False)
+    if isinstance(column, np.ndarray) and column.dtype.kind == "f":
+        # A float's bits order as its size does. There is one zero, and one NaN above all.
+        sizes = np.abs(column, dtype=np.float64).view(np.int64)
+        return np.where(np.isnan(column), _NAN, np.where(column < 0, -sizes, sizes))
     return pc.rank(to_arrow(column), tiebreaker="dense").to_numpy().astype(np.int64)
 
 
@@ -133,15 +137,13 @@ def _scatter_by_bands(
         at = ends[band]
         ends[band] = at + 1
         out_tags[at], out[at] = groups[i] - (band << shift), values[i]
-    start = np.uint32(0)
-    for band in range(len(ends)):
-        tags, held = out_tags[start : ends[band]], out[start : ends[band]].copy()
-        places = out_next[band << shift :]
+    for number, end in enumerate(ends):
+        places = out_next[number << shift :]
+        tags, held = out_tags[places[0] : end], out[places[0] : end].copy()
         for i in range(len(held)):
             at = places[tags[i]]
             places[tags[i]] = at + 1
             out[at] = held[i]
-        start = ends[band]
 
 
 @kernel

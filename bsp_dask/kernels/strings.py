@@ -8,10 +8,9 @@ import numba
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numba.extending import intrinsic
 
 from bsp_dask.kernels.hashing import buffers, mix
-from bsp_dask.kernels.jit import AHEAD, inline, kernel, prefetch
+from bsp_dask.kernels.jit import AHEAD, inline, intrinsic, kernel, prefetch
 
 _EIGHT = np.uint64(8)
 
@@ -29,7 +28,7 @@ def match(strings: pa.Array, codes: np.ndarray, dictionary: pa.Array) -> bool:
 def sort_order(strings: pa.Array) -> np.ndarray:
     """Sort by the first eight bytes that tell any strings apart, and only ties by comparing."""
     extremes = pc.min_max(strings.cast(pa.large_binary())).as_py()
-    shared = len(os.path.commonprefix([extremes["min"], extremes["max"]]))
+    shared = len(os.path.commonprefix([extremes["min"], extremes["max"]]))  # noqa: RUF071
     words = _words(*_padded(strings), np.uint64(shared))
     order = np.argsort(words)
     same = np.diff(words[order]) == 0

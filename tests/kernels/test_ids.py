@@ -57,5 +57,15 @@ def test_find_tells_apart_ids_that_a_float_would_not():
     assert find(known, pa.array([2**53 + 1, 2**53 + 2, 2**53])).tolist() == [1, -1, 0]
 
 
+def test_find_looks_for_a_few_among_many():
+    assert find(pa.array(range(0, 200, 2)), pa.array([198, 7, None, 4, 4])).tolist() == [
+        99,
+        -1,
+        -1,
+        2,
+        2,
+    ]
+
+
 def test_a_cut_is_the_first_id_of_its_range():
     assert range_of(pa.array([9, 1, 5, 4, 7]), [5, 8]).tolist() == [2, 0, 1, 0, 1]
