@@ -4,6 +4,7 @@ import gc
 from dataclasses import dataclass
 from importlib import import_module
 
+import pandas as pd
 import pytest
 
 import bsp_dask as bsp
@@ -22,10 +23,10 @@ def held(client):
     return len(scheduler.tasks), len(scheduler.task_groups), nbytes
 
 
-def assert_bounded(client, program, period):
+def assert_bounded(client, program, period, graph=None):
     """What is held in the last period is no more than in the second, give or take stragglers."""
     amounts = []
-    for step in bsp.steps(bsp.Graph(EDGES, npartitions=2), program):
+    for step in bsp.steps(graph or bsp.Graph(EDGES, npartitions=2), program):
         amounts.append(held(client))
         last = step
     for early, late in zip(zip(*amounts[period : 2 * period]), zip(*amounts[-period:])):
@@ -35,8 +36,22 @@ def assert_bounded(client, program, period):
     return last
 
 
-def test_two_thousand_supersteps(client):
-    assert values(assert_bounded(client, Mixer(2000), loop.REMEMBERED)) == mixed(EDGES, 2000)
+@dataclass(frozen=True)
+class Walk(bsp.VertexProgram):
+    state = {"x": 0}
+
+    @bsp.phase(sends=bsp.Min("int64"))
+    def compute(self, vertex, messages):
+        if messages or vertex.id == 0:
+            vertex["x"] = min(messages, default=0)
+            vertex.send_to_neighbors(vertex["x"] + 1)
+        vertex.vote_to_halt()
+
+
+def test_a_walk_of_two_thousand_supersteps(client):
+    path = bsp.Graph(pd.DataFrame({"src": range(1999), "dst": range(1, 2000)}))
+    last = assert_bounded(client, Walk(), loop.REMEMBERED, path)
+    assert (last.number, values(last)) == (1999, list(range(2000)))
 
 
 def test_reversed_edges_of_a_changing_topology_keep_no_history(client, monkeypatch):

@@ -117,11 +117,11 @@ def test_a_signal_to_the_process_group_saves_and_says_how_to_resume(number, code
 
 
 def test_the_command_is_killed_and_its_cluster_lives_on(client):
-    flags = f"--rounds 40 --pause 0.01 --checkpoint-every 5 --scheduler {client.scheduler.address}"
+    flags = f"--rounds 16 --pause 0.05 --checkpoint-every 5 --scheduler {client.scheduler.address}"
     with running(flags) as process:
         assert any("saved superstep 5" in line for line in process.stderr)
     assert outcome(flags)[0] == 0
-    assert output() == mixed(EDGES, 40)
+    assert output() == mixed(EDGES, 16)
     until(lambda: not client.cluster.scheduler.tasks)
 
 

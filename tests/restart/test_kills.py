@@ -103,9 +103,9 @@ def test_workers_die_at_random_moments(client, tmp_path, seed):
     }
     watcher = Watcher({number: timer.start for number, timer in timers.items()})
     options = {"checkpoint": tmp_path, "checkpoint_every": 1} if seed else {}
-    last = bsp.run(graph(), Mixer(12, pause=0.03), report=watcher, **options)
+    last = bsp.run(graph(), Mixer(18, pause=0.03), report=watcher, **options)
     assert not any(timer.is_alive() for timer in timers.values())
-    assert values(last) == mixed(EDGES, 12)
+    assert values(last) == mixed(EDGES, 18)
 
 
 def test_a_ring_is_one_component_though_a_worker_is_replaced_during_an_exchange(client):
