@@ -7,7 +7,7 @@ demo: .venv/with-package
 	$(BIN)/bsp-dask run pagerank data/links.parquet -o out/ranks --overwrite
 
 test: .venv/with-test
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/with-lint
 	$(BIN)/ruff check
