@@ -41,8 +41,7 @@ if __name__ == "__main__":
     if unknown := set(arguments.sections) - SECTIONS.keys():
         parser.error(f"there is no section {unknown.pop()!r}")
     versions = ", ".join(f"{name} {version(name)}" for name in ("dask", "numba", "pandas", "scipy"))
-    print(
-        f"{os.cpu_count()} {platform.machine()} cores; Python {platform.python_version()}, {versions}"
-    )
+    hardware = f"{os.cpu_count()} {platform.machine()} cores"
+    print(f"{hardware}; Python {platform.python_version()}, {versions}")
     for section in arguments.sections or SECTIONS:
         SECTIONS[section](arguments.repeats)

@@ -1,4 +1,4 @@
-"""Tell Dask how large our values are. It counts any other object as 56 bytes and never spills it."""
+"""Tell Dask how large our values are. It would count each as 56 bytes, and never spill it."""
 
 from typing import Any
 
