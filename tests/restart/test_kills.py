@@ -218,6 +218,7 @@ def test_paused_workers_are_no_silent_hang(client):
         client.run(set_status, "running")
 
 
-def test_a_run_whose_client_closes_does_not_go_on_in_the_driver(client):
+def test_a_run_whose_client_closes_does_not_go_on_in_the_driver(cluster):
+    client = Client(cluster)  # closed inside a `with`, it would stay in Dask's settings
     with pytest.raises(bsp.ClusterError, match="connection to the scheduler"):
         bsp.run(graph(), Mixer(5), report=Watcher({1: client.close}))
