@@ -9,6 +9,7 @@ import os
 import platform
 import subprocess
 import sys
+import warnings
 from importlib.metadata import version
 
 from benchmarks import jobs, scale, supersteps
@@ -40,6 +41,7 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     if unknown := set(arguments.sections) - SECTIONS.keys():
         parser.error(f"there is no section {unknown.pop()!r}")
+    warnings.filterwarnings("ignore", "Sending large graph")  # a peer's load, which is not timed
     versions = ", ".join(f"{name} {version(name)}" for name in ("dask", "numba", "pandas", "scipy"))
     hardware = f"{os.cpu_count()} {platform.machine()} cores"
     print(f"{hardware}; Python {platform.python_version()}, {versions}")

@@ -2,26 +2,29 @@
 
 import dask
 import dask.dataframe as dd
+import numpy as np
+import pandas as pd
 from distributed import wait
 
 
-def load(path, npartitions=2):
-    """Edges indexed by source, so that the join needs no shuffle, and vertices with out-degrees."""
-    edges = dd.read_parquet(path, split_row_groups=True).repartition(npartitions=npartitions)
-    edges = edges.set_index("src", npartitions=npartitions).persist()
-    ids = dd.concat([edges.index.to_series(), edges["dst"]]).drop_duplicates()
-    vertices = ids.to_frame("id").set_index("id", npartitions=npartitions)
-    degrees = edges.groupby("src").size().to_frame("degree")
-    vertices = vertices.merge(degrees, how="left", left_index=True, right_index=True).fillna(0)
-    size = len(vertices)
-    vertices = vertices.assign(rank=1 / size).persist()
+def load(path, npartitions, indexed):
+    """Edges, and vertices with out-degrees. Edges `indexed` by source need no shuffle to join."""
+    table = pd.read_parquet(path)
+    ids = pd.Index(np.union1d(table["src"].unique(), table["dst"].unique()), name="id")
+    degree, size = table["src"].value_counts().reindex(ids, fill_value=0), len(ids)
+    vertices = dd.from_pandas(pd.DataFrame({"degree": degree, "rank": 1 / size}), npartitions)
+    edges = dd.read_parquet(path).repartition(npartitions=npartitions)
+    if indexed:
+        edges = edges.set_index("src", divisions=vertices.divisions)
+    edges, vertices = edges.persist(), vertices.persist()
     wait([edges, vertices])
     return edges, vertices, size
 
 
 def superstep(edges, vertices, size):
     shares = (vertices["rank"] / vertices["degree"].clip(lower=1)).to_frame("mass")
-    sent = edges.merge(shares, left_index=True, right_index=True)
+    by = {"left_on": "src"} if "src" in edges.columns else {"left_index": True}
+    sent = edges.merge(shares, right_index=True, **by)
     mass = sent.groupby("dst")["mass"].sum().to_frame()
     dangling = vertices["rank"][vertices["degree"] == 0].sum()
     joined = vertices.merge(mass, how="left", left_index=True, right_index=True).fillna(0)

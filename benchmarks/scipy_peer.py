@@ -52,7 +52,7 @@ def load_lengths(path):
 def ranks(transposed):
     """PageRank's iterates, without end."""
     size = transposed.shape[0]
-    degree = np.ones(size) @ transposed
+    degree = np.bincount(transposed.indices, transposed.data, size)
     sinks, share = np.flatnonzero(degree == 0), 0.85 / np.maximum(degree, 1)
     rank = np.full(size, 1 / size)
     while True:

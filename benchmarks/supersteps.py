@@ -62,8 +62,8 @@ def pagerank(graph, expected=None):
     return seconds
 
 
-def plain_loop(path, npartitions, iterations):
-    edges, vertices, size = dask_peer.load(path, npartitions)
+def plain_loop(path, npartitions, iterations, indexed):
+    edges, vertices, size = dask_peer.load(path, npartitions, indexed)
     seconds = []
     for _ in range(iterations):
         elapsed, vertices = timed(dask_peer.superstep, edges, vertices, size)
@@ -90,14 +90,17 @@ def supersteps(repeats):
     def within(title, seconds, other, other_seconds, target):
         row(title, seconds, other, other_seconds, at_most(seconds / other_seconds, target))
 
-    def faster(title, seconds, other_seconds, target):
-        other = "the plain Dask loop, which is slower by"
-        row(title, seconds, other, other_seconds, at_least(other_seconds / seconds, target))
+    def faster(title, seconds, loop, target):
+        for other, indexed in [("plain Dask", False), ("plain Dask, edges indexed", True)]:
+            theirs = plain_loop(*loop, indexed)
+            ratio, verdict = at_least(theirs / seconds, target)
+            row(title, seconds, other, theirs, (f"{ratio} times faster", verdict))
 
     path, strings, tiny = parquet("rmat-20"), parquet("rmat-20-strings"), parquet("rmat-8")
     matrix = scipy_peer.load(path, transposed=True)
-    iterates = scipy_peer.ranks(matrix.csr)
-    scipy = median(timed(next, iterates, collect=False)[0] for _ in range(STEPS))
+    # SciPy's time can vary fivefold with where its vector lands in memory. It gets its best place.
+    places = [scipy_peer.ranks(matrix.csr) for _ in range(8)]
+    scipy = min(median(timed(next, place, collect=False)[0] for _ in range(7)) for place in places)
     expected = scipy_peer.pagerank(matrix, STEPS)
 
     graph = bsp.read_graph(path)
@@ -112,7 +115,7 @@ def supersteps(repeats):
     with two_workers():
         remote = pagerank(bsp.read_graph(path), expected)
         within("PageRank, 2 workers", remote, "SciPy", scipy, 1.5)
-        faster("PageRank, 2 workers", remote, plain_loop(path, 2, 3), 30)
+        faster("PageRank, 2 workers", remote, (path, 2, 3), 30)
         four, many = (ours(bsp.read_graph(tiny, npartitions=n), Idle())[0] for n in (4, 64))
-        faster("empty, 4 partitions, 2 workers", four, plain_loop(tiny, 4, 10), 10)
+        faster("empty, 4 partitions, 2 workers", four, (tiny, 4, 10), 10)
         within("empty, 64 partitions", many, "4 partitions", four, 8)

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import dask
 import pytest
 from distributed import Client, LocalCluster
 from hypothesis import HealthCheck, settings
@@ -27,7 +28,7 @@ def shared():
 
 
 @pytest.fixture(scope="session")
-def _two_workers():
+def two_workers():
     with LocalCluster(
         n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
     ) as cluster:
@@ -35,9 +36,9 @@ def _two_workers():
 
 
 @pytest.fixture
-def client(_two_workers):
+def client(two_workers):
     """The active client of two worker processes that tests share, so kill none of them."""
-    with Client(_two_workers) as client:
+    with Client(two_workers) as client:
         yield client
 
 
@@ -47,3 +48,10 @@ def scheduler(request):
     if request.param == "cluster":
         request.getfixturevalue("client")
     return request.param
+
+
+@pytest.fixture(autouse=True)
+def _no_scheduler_is_left_behind():
+    """Dask restores its setting only if clients close in order. Blame the test that broke that."""
+    yield
+    assert dask.config.config.pop("scheduler", None) is None

@@ -114,10 +114,8 @@ class PageRank(Program):
     def _jump(self, v: Batch) -> np.ndarray | float:
         if self.personalization is None:
             return 1 / v.num_vertices
-        at, weights = (
-            v.find(self.personalization),
-            np.array([*self.personalization.values()], float),
-        )
+        at = v.find(self.personalization)
+        weights = np.array([*self.personalization.values()], float)
         return np.bincount(at[at >= 0], weights[at >= 0], len(v)) / math.fsum(weights)
 
     def _converged(self, change: float, iteration: int) -> bool:

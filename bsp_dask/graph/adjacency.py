@@ -58,16 +58,18 @@ class Adjacency(Sized):
             columns = _order_repeats(rows, self.slots, columns, repeats)
         weights = self.pull_weights
         if columns.get("weight") is not self.columns.get("weight"):
-            weights = CountingSort(self.slots, len(self.routes)).apply(columns["weight"])
+            weights = CountingSort(self.slots, len(self.routes), self.pull_offsets).apply(
+                columns["weight"]
+            )
         return replace(self, columns=columns, pull_weights=weights)
 
     def turned(self, layout: Layout, partition: int) -> dict[int, EdgeList]:
         """The edges reversed, by the partition of their new source. It always has its own."""
         rows = take(self.routes, owners(self.pull_offsets))
         keys = self.pull_rows + key_type(layout)(layout.starts[partition])
-        columns = self.columns and CountingSort(self.slots, len(self.routes)).apply_all(
-            self.columns
-        )
+        columns = self.columns and CountingSort(
+            self.slots, len(self.routes), self.pull_offsets
+        ).apply_all(self.columns)
         return {
             peer: EdgeList(rows[start:stop], keys[start:stop], section_all(columns, start, stop))
             for peer, start, stop in [(partition, 0, 0), *runs(self.pull_offsets[self.bounds])]
@@ -97,9 +99,11 @@ def assemble(
     rows = concat([edges.rows for edges in lists.values()])
     columns = concat_all([edges.columns for edges in lists.values()])
 
+    by_slot = None
     if not ordered:
         sort = CountingSort(slots, len(keys))
-        rows, columns, slots = sort.apply(rows), sort.apply_all(columns), owners(sort.offsets)
+        by_slot = sort.offsets
+        rows, columns, slots = sort.apply(rows), sort.apply_all(columns), owners(by_slot)
     sort = CountingSort(rows, size)
     offsets, slots, columns = sort.offsets, sort.apply(slots), sort.apply_all(columns)
     rows = owners(offsets)
@@ -118,11 +122,11 @@ def assemble(
             elif weights is not None and len(clash := _clashes(weights, repeats)):
                 raise Conflict(rows[clash[0]], weights[clash[0] - 1], weights[clash[0]])
             rows, slots = take(rows, kept), take(slots, kept)
-            offsets = CountingSort(rows, size).offsets
+            offsets, by_slot = CountingSort(rows, size).offsets, None
 
     bounds = np.searchsorted(keys, layout.starts)
     routes = (keys - np.repeat(layout.starts[:-1], np.diff(bounds))).astype(np.uint32)
-    sort = CountingSort(slots, len(keys))
+    sort = CountingSort(slots, len(keys), by_slot)
     weights = sort.apply(columns["weight"]) if "weight" in columns else None
     return Adjacency(
         offsets, slots, columns, bounds, routes, sort.offsets, sort.apply(rows), weights

@@ -191,7 +191,9 @@ def _split(
     rows = np.concatenate([*replies.values()])
     if rows.min() < 0:
         _refuse_unlisted(chunk, rows < 0, names)
-    homes = np.repeat(np.array([*replies], np.uint32), [len(reply) for reply in replies.values()])
+    # These tables are read at random for every edge, so the narrower they are the better.
+    peers = np.array([*replies], np.min_scalar_type(layout.npartitions))
+    homes = np.repeat(peers, [len(reply) for reply in replies.values()])
     keys = (layout.starts[homes] + rows).astype(key_type(layout))
 
     src, dst = chunk.ends
@@ -200,9 +202,13 @@ def _split(
         back = np.flatnonzero(src != dst).astype(np.uint32)
         src, dst = concat([src, take(dst, back)]), concat([dst, take(src, back)])
         columns = concat_all([columns, take_all(columns, back)])
-    edges = {"src": take(rows.view(np.uint32), src), "dst": take(keys, dst), **columns}
-    by_home = split(edges, take(homes, src), layout.npartitions)
-    return {p: EdgeList(part.pop("src"), part.pop("dst"), part) for p, part in by_home.items()}
+    by_home = split(
+        {"src": src, "dst": take(keys, dst), **columns}, take(homes, src), layout.npartitions
+    )
+    return {
+        home: EdgeList(take(rows.view(np.uint32), part.pop("src")), part.pop("dst"), part)
+        for home, part in by_home.items()
+    }
 
 
 def _refuse_unlisted(chunk: Chunk, unlisted: np.ndarray, names: Mapping[str, str]) -> None:

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from bsp_dask.kernels.jit import kernel
+from bsp_dask.kernels.jit import AHEAD, kernel, prefetch
 
 Column: TypeAlias = Any  # np.ndarray | pa.Array
 Columns: TypeAlias = dict[str, Column]
@@ -95,4 +95,5 @@ def bits(array: np.ndarray) -> np.ndarray:
 @kernel
 def _gather(values: np.ndarray, positions: np.ndarray, out: np.ndarray) -> None:
     for i in range(len(positions)):
+        prefetch(values, positions[min(i + 4 * AHEAD, len(positions) - 1)])
         out[i] = values[positions[i]]

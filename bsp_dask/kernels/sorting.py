@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from bsp_dask.kernels.columns import Column, Columns, bits, section_all, to_arrow
 from bsp_dask.kernels.hashing import hash_column
-from bsp_dask.kernels.jit import kernel
+from bsp_dask.kernels.jit import AHEAD, kernel, prefetch
 
 # Writing to more places at once than this, beyond the cache, is several times slower.
 STREAMS = 128
@@ -19,12 +19,16 @@ _NAN = np.float64("inf").view(np.int64) + 1
 
 
 class CountingSort:
-    """The stable order of `groups`, which lie in `range(count)`, to apply to any column."""
+    """The stable order of `groups`, which lie in `range(count)`, to apply to any column.
 
-    def __init__(self, groups: np.ndarray, count: int) -> None:
+    `offsets`, where each group starts, saves counting if they are known.
+    """
+
+    def __init__(self, groups: np.ndarray, count: int, offsets: np.ndarray | None = None) -> None:
         self.groups = groups.astype(np.uint32, copy=False)
-        self.offsets = np.zeros(count + 1, np.uint32)
-        _count(self.groups, self.offsets)
+        self.offsets = np.zeros(count + 1, np.uint32) if offsets is None else offsets
+        if offsets is None:
+            _count(self.groups, self.offsets)
 
     def apply(self, column: Column) -> Column:
         if not isinstance(column, np.ndarray):
@@ -106,8 +110,9 @@ def ranks(column: Column) -> np.ndarray:
 @kernel
 def _count(groups: np.ndarray, out: np.ndarray) -> None:
     sizes = out[1:]
-    for group in groups:
-        sizes[group] += 1
+    for i in range(len(groups)):
+        prefetch(sizes, groups[min(i + 4 * AHEAD, len(groups) - 1)])
+        sizes[groups[i]] += 1
     for i in range(1, len(out)):
         out[i] += out[i - 1]
 

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 
-from bsp_dask.kernels.columns import Column, Columns, concat, concat_all, take_all
+from bsp_dask.kernels.columns import Column, Columns, take_all
 from bsp_dask.kernels.ids import distinct
 from bsp_dask.kernels.jit import read_only
 from bsp_dask.kernels.sorting import CountingSort, owners
-from bsp_dask.pregel.reducers import MESSAGE, Combiner, Message
+from bsp_dask.pregel.reducers import MESSAGE, Combiner, Message, joined
 from bsp_dask.pregel.values import expose
 from bsp_dask.runtime import Sized
 
@@ -86,28 +86,36 @@ class Inbox:
 
 def join(
     packets: Sequence[Packet], halted: np.ndarray | None, size: int
-) -> tuple[np.ndarray | None, np.ndarray]:
-    """The active rows, or None for all, and the position among them of each message's vertex.
+) -> tuple[np.ndarray | None, list[np.ndarray]]:
+    """The active rows, or None for all, and by packet the position among them of each destination.
 
     Without `halted`, only messages make a vertex active.
     """
-    to = concat([packet.to for packet in packets] or [NO_ROWS])
+    to = [packet.to for packet in packets]
     if halted is not None and not halted.any():
         return None, to
     awake = NO_ROWS if halted is None else np.flatnonzero(~halted).astype(np.uint32)
-    rows, positions = distinct(awake, to)
-    return (None if len(rows) == size else rows), positions[len(awake) :]
+    rows, positions = distinct(awake, *to)
+    return (None if len(rows) == size else rows), by_packet(positions[len(awake) :], packets)
+
+
+def by_packet(positions: np.ndarray, packets: Sequence[Packet]) -> list[np.ndarray]:
+    stops = accumulate((len(packet.to) for packet in packets), initial=0)
+    return [positions[start:stop] for start, stop in pairwise(stops)]
 
 
 def group(
-    packets: Sequence[Packet], kind: Message | None, positions: np.ndarray, size: int
+    packets: Sequence[Packet], kind: Message | None, places: Sequence[np.ndarray], size: int
 ) -> Inbox:
     """Combine, or order by sender, the messages at each of `size` positions."""
     if kind is None:
         return Inbox(None, {}, np.zeros(size, bool))
-    values = concat_all([packet.values for packet in packets] or [kind.nothing()])
+    parts = [(at, packet.values) for at, packet in zip(places, packets)] or [
+        (NO_ROWS, kind.nothing())
+    ]
     if isinstance(kind, Combiner):
-        return Inbox(kind, *kind.combine(positions, values, size))
+        return Inbox(kind, *kind.combine_all(parts, size))
+    positions, values = joined(parts)
     if packets and packets[0].senders is not None:
         senders, codes = distinct(*(packet.senders for packet in packets))  # type: ignore[arg-type]
         by_sender = CountingSort(codes, len(senders)).order

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from itertools import pairwise
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
 from bsp_dask.errors import ProgramError
 from bsp_dask.kernels import combine as kernels
-from bsp_dask.kernels.columns import Column, Columns, concat, is_number
+from bsp_dask.kernels.columns import Column, Columns, concat, concat_all, is_number
 from bsp_dask.kernels.sorting import CountingSort, ranks
 from bsp_dask.pregel.types import NO_KEY, Field, Key, storage
 from bsp_dask.pregel.values import coerce, to_list
@@ -30,6 +30,15 @@ def value_or_fields(value: Any, fields: dict[str, Any]) -> Any:
             f"send got a value and also the fields {[*fields]}. Give one or the other."
         )
     return fields or value
+
+
+# Messages, after the position that each one goes to.
+Addressed: TypeAlias = tuple[np.ndarray, Columns]
+
+
+def joined(parts: Sequence[Addressed]) -> Addressed:
+    positions, values = zip(*parts)
+    return concat(positions), concat_all(values)
 
 
 class Message:
@@ -115,6 +124,10 @@ class Combiner(Message):
         """The combined value at each of `size` positions, and whether any arrived there."""
         raise NotImplementedError
 
+    def combine_all(self, parts: Sequence[Addressed], size: int) -> tuple[Columns, np.ndarray]:
+        """`combine` for several senders' positions and values."""
+        return self.combine(*joined(parts), size)
+
     def total(self, values: Columns) -> Columns:
         """All the values, of which there is at least one, as one row."""
         count = len(next(iter(values.values())))
@@ -139,14 +152,17 @@ class Arithmetic(Combiner):
         """Whether the kernels can combine messages whose first field is this column."""
         return isinstance(first, np.ndarray)
 
-    def _fold(
+    def combine(
         self, positions: np.ndarray, values: Columns, size: int
     ) -> tuple[Columns, np.ndarray]:
+        return self.combine_all([(positions, values)], size)
+
+    def combine_all(self, parts: Sequence[Addressed], size: int) -> tuple[Columns, np.ndarray]:
         received = np.zeros(size, bool)
-        identity = self.identity()
-        combined = {name: np.full(size, identity[name][0]) for name in values}
-        for name, column in values.items():
-            kernels.fold(self.op, positions, column, combined[name], received)
+        combined = {name: np.full(size, one[0]) for name, one in self.identity().items()}
+        for positions, values in parts:
+            for name, column in values.items():
+                kernels.fold(self.op, positions, column, combined[name], received)
         return combined, received
 
 
@@ -165,11 +181,6 @@ class Sum(Arithmetic):
 
     def identity(self) -> Columns:
         return {name: np.zeros(1, f.type.to_pandas_dtype()) for name, f in self.fields.items()}
-
-    def combine(
-        self, positions: np.ndarray, values: Columns, size: int
-    ) -> tuple[Columns, np.ndarray]:
-        return self._fold(positions, values, size)
 
     def total(self, values: Columns) -> Columns:
         return {
@@ -192,12 +203,11 @@ class Extreme(Arithmetic):
     def identity(self) -> Columns:
         return {name: self._worst(field) for name, field in self.fields.items()}
 
-    def combine(
-        self, positions: np.ndarray, values: Columns, size: int
-    ) -> tuple[Columns, np.ndarray]:
-        first, *others = values.values()
-        if not others and self.has_kernel(first):
-            return self._fold(positions, values, size)
+    def combine_all(self, parts: Sequence[Addressed], size: int) -> tuple[Columns, np.ndarray]:
+        columns = (column for _, values in parts for column in values.values())
+        if len(self.fields) == 1 and all(map(self.has_kernel, columns)):
+            return super().combine_all(parts, size)
+        positions, values = joined(parts)
         picks = np.full(size, -1)
         kernels.least_rows(positions, self.ranks(values), picks)
         return self._spread(values, picks)

@@ -20,7 +20,7 @@ from bsp_dask.graph.partitioned import Partitioned
 from bsp_dask.kernels.columns import Columns, concat, from_table, take, to_table
 from bsp_dask.kernels.ids import distinct_ids, find
 from bsp_dask.kernels.sorting import owners
-from bsp_dask.pregel.inbox import Packet, group
+from bsp_dask.pregel.inbox import Packet, by_packet, group
 from bsp_dask.pregel.plan import HALTED, Plan, blame
 from bsp_dask.pregel.program import Program
 from bsp_dask.pregel.references import to_ids, to_keys
@@ -142,7 +142,9 @@ def _grouped(block: Block, packets: list[Packet], phase: str | None) -> Columns:
     own = block.vertices.ids
     to = [take(own, p.to) if isinstance(p.to, np.ndarray) else p.to for p in packets]
     ids, positions = distinct_ids(own[:0], *to)
-    inbox = group(packets, block.plan.open().sent_by(phase), positions, len(ids))
+    inbox = group(
+        packets, block.plan.open().sent_by(phase), by_packet(positions, packets), len(ids)
+    )
     return {"id": ids if inbox.offsets is None else ids.take(owners(inbox.offsets)), **inbox.values}
 
 

@@ -32,6 +32,7 @@ T = TypeVar("T")
 
 # How long a cluster that lost a worker may sit idle before its tasks count as stranded.
 STRANDED_SECONDS = 3.0
+LINGER_SECONDS = 0.008
 
 
 def barrier(*keep: Parts[Any], totals: Parts[T]) -> tuple[list[Parts[Any]], list[T]]:
@@ -49,7 +50,8 @@ def barrier(*keep: Parts[Any], totals: Parts[T]) -> tuple[list[Parts[Any]], list
     held = _persist(graph, [*dict.fromkeys(key for p in keep for key in _keys(p)), *packs], client)
     packed = [held.pop(key) for key in packs]
     if client:
-        packed = _await(client, packed, held.values())
+        futures, packed = packed, _await(client, packed, held.values())
+        _linger(client, [futures, graph])
     else:
         held = {key: DataNode(key, value) for key, value in held.items()}
     kept = [replace(p, graph={key: held[key] for key in _keys(p)}, client=client) for p in keep]
@@ -168,6 +170,15 @@ def _anchored(graph: Mapping[Any, Any]) -> Mapping[Any, Any]:
         if isinstance(task, Task) and not task.dependencies and _is_pinned(key)
     }
     return {**graph, **roots, anchor: Task(anchor, _pack)} if roots else graph
+
+
+def _linger(client: Client, spent: Any) -> None:
+    """Hold spent futures for a moment, until the next barrier's tasks are on their way.
+
+    A client sends at most every 10 ms, so releasing them first would hold those tasks up.
+    """
+    loop: Any = client.loop
+    loop.add_callback(loop.call_later, LINGER_SECONDS, _nothing, spent)
 
 
 def _is_pinned(key: Any) -> bool:

@@ -68,12 +68,13 @@ def test_a_failure_is_shown_as_text_and_the_barrier_is_timed_before_it(path, fai
     assert timed == [2]
 
 
-def test_a_recovery_and_a_resume_are_shown(client, path, tmp_path):
-    steps = bsp.steps(star(), Count(6), report=path, checkpoint=tmp_path / "ck", checkpoint_every=2)
-    for _ in range(4):
-        next(steps)
-    client.close()  # and with it goes all that the workers hold
-    with Client(client.cluster):
+def test_a_recovery_and_a_resume_are_shown(two_workers, path, tmp_path):
+    saving = {"checkpoint": tmp_path / "ck", "checkpoint_every": 2}
+    with Client(two_workers):  # with it goes all that the workers hold
+        steps = bsp.steps(star(), Count(6), report=path, **saving)
+        for _ in range(4):
+            next(steps)
+    with Client(two_workers):
         assert [step.number for step in steps] == [4, 5]
     page = Page(path)
     assert [page.state, page.after("Supersteps"), page.after("Recoveries")] == [
