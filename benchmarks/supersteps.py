@@ -92,7 +92,8 @@ def supersteps(repeats):
 
     def faster(title, seconds, loop, target):
         for other, indexed in [("plain Dask", False), ("plain Dask, edges indexed", True)]:
-            theirs = plain_loop(*loop, indexed)
+            with two_workers():
+                theirs = plain_loop(*loop, indexed)
             ratio, verdict = at_least(theirs / seconds, target)
             row(title, seconds, other, theirs, (f"{ratio} times faster", verdict))
 
@@ -112,10 +113,12 @@ def supersteps(repeats):
     of_strings, of_integers = np.median(loads, axis=0)
     within("(loading string ids)", of_strings, "integer ids", of_integers, 3)
 
+    # Each loop gets a new cluster, so that none pays for what another left on the scheduler.
+    with two_workers():
+        four, many = (ours(bsp.read_graph(tiny, npartitions=n), Idle())[0] for n in (4, 64))
     with two_workers():
         remote = pagerank(bsp.read_graph(path), expected)
-        within("PageRank, 2 workers", remote, "SciPy", scipy, 1.5)
-        faster("PageRank, 2 workers", remote, (path, 2, 3), 30)
-        four, many = (ours(bsp.read_graph(tiny, npartitions=n), Idle())[0] for n in (4, 64))
-        faster("empty, 4 partitions, 2 workers", four, (tiny, 4, 10), 10)
-        within("empty, 64 partitions", many, "4 partitions", four, 8)
+    within("PageRank, 2 workers", remote, "SciPy", scipy, 1.5)
+    faster("PageRank, 2 workers", remote, (path, 2, 3), 30)
+    faster("empty, 4 partitions, 2 workers", four, (tiny, 4, 10), 10)
+    within("empty, 64 partitions", many, "4 partitions", four, 8)
