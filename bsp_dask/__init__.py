@@ -20,7 +20,7 @@ from bsp_dask.algorithms import (
 )
 from bsp_dask.errors import ClusterError, Error, NotConverged, ProgramError, SnapshotError
 from bsp_dask.graph import Graph
-from bsp_dask.io import read_graph, write
+from bsp_dask.io import check_output, read_graph, write
 from bsp_dask.pregel import (
     Ask,
     Batch,
@@ -76,6 +76,7 @@ __all__ = [
     "VertexProgram",
     "bfs",
     "bipartite_matching",
+    "check_output",
     "clustering",
     "connected_components",
     "core_number",

@@ -14,14 +14,13 @@ from pathlib import Path
 from distributed import Client
 
 import bsp_dask as bsp
-from bsp_dask.io import check_output
 
 SAMPLE = Path(__file__).parents[1] / "data"
 
 
 def rank(args: argparse.Namespace) -> None:
     inputs = [args.links, args.pages, args.checkpoint]
-    check_output(args.output, overwrite=True, inputs=inputs)
+    bsp.check_output(args.output, overwrite=True, inputs=inputs)
 
     graph = bsp.read_graph(args.links, vertices=args.pages, weight=args.weight)
     jumps = {"pagerank": None}

@@ -16,7 +16,6 @@ import pandas as pd
 from distributed import Client
 
 import bsp_dask as bsp
-from bsp_dask.io import check_output
 
 SAMPLE = Path(__file__).parents[1] / "data"
 
@@ -24,7 +23,7 @@ SAMPLE = Path(__file__).parents[1] / "data"
 def route(args: argparse.Namespace) -> None:
     inputs = [args.roads, args.junctions, args.checkpoint]
     for name in ("distances", "routes"):
-        check_output(f"{args.output}/{name}", overwrite=True, inputs=inputs)
+        bsp.check_output(f"{args.output}/{name}", overwrite=True, inputs=inputs)
 
     graph = bsp.read_graph(
         args.roads,

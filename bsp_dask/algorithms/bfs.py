@@ -14,7 +14,7 @@ from typing import Any
 import dask.dataframe as dd
 import numpy as np
 
-from bsp_dask.algorithms.shortest_paths import Fields, among, checked_sources
+from bsp_dask.algorithms.sources import among, checked_sources
 from bsp_dask.errors import Error
 from bsp_dask.graph import Graph
 from bsp_dask.pregel import Batch, Call, Id, Key, Master, Min, Program, phase, run
@@ -69,18 +69,18 @@ class Bfs(Program):
             totals = yield Call(self.visit if totals.superstep < SHALLOW_LEVELS else self.explore)
 
     @phase(sends=STEP)
-    def start(self, v: Batch, _: Fields) -> None:
+    def start(self, v: Batch, _: dict[str, np.ndarray]) -> None:
         self._reach(v, among(v, self.sources), 0)
 
     @phase(sends=STEP)
-    def visit(self, v: Batch, best: Fields) -> None:
+    def visit(self, v: Batch, best: dict[str, np.ndarray]) -> None:
         nearer = best["depth"] < v["depth"]
         tied = (best["depth"] == v["depth"]) & (best["via"] < v["predecessor"])
         v["predecessor"] = np.where(nearer | tied, best["via"], v["predecessor"])
         self._reach(v, nearer, best["depth"])
 
     @phase(sends=STEP, local=True)
-    def explore(self, v: Batch, best: Fields) -> None:
+    def explore(self, v: Batch, best: dict[str, np.ndarray]) -> None:
         self.visit(v, best)
 
     def _reach(self, v: Batch, reached: np.ndarray, depth: np.ndarray | int) -> None:

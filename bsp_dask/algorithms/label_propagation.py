@@ -93,7 +93,7 @@ class LabelPropagation(Program):
     @phase(asks=Ask("community", "wish", along="both"), sends=NEWS)
     def give_way(self, v: Batch, _: None) -> None:
         edges = v.edges("both")
-        neighbors, codes = distinct(edges.keys)
+        neighbors, codes = edges.neighbors
         their_label, their_wish = v.ask(neighbors, "community"), v.ask(neighbors, "wish")
         rivals = np.flatnonzero((their_wish != their_label)[codes])
         ours, theirs = edges.owner[rivals], codes[rivals]

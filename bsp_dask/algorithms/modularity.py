@@ -18,7 +18,6 @@ import pandas as pd
 
 from bsp_dask.errors import Error
 from bsp_dask.graph import Graph
-from bsp_dask.kernels.ids import distinct
 from bsp_dask.pregel import Ask, Batch, Program, Sum, phase, run
 
 
@@ -92,7 +91,7 @@ class Modularity(Program):
                 f"Vertex {v.ids[unlabelled].tolist()[0]!r} has no community. Label every vertex."
             )
         edges = v.edges()
-        neighbors, codes = distinct(edges.keys)
+        neighbors, codes = edges.neighbors
         labels, _names = pd.factorize(np.append(v["community"], v.ask(neighbors, "community")))
         inside = edges["weight"] * (labels[edges.owner] == labels[len(v) :][codes])
         strength = v.degree("both", weighted=True)

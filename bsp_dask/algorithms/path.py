@@ -12,7 +12,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
-from bsp_dask.algorithms.shortest_paths import among
+from bsp_dask.algorithms.sources import among
 from bsp_dask.errors import Error
 from bsp_dask.graph import Graph
 from bsp_dask.pregel import Ask, Batch, Call, Id, Key, Master, Min, Program, phase, run

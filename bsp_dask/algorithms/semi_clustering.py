@@ -119,7 +119,7 @@ class SemiClustering(Program):
     @phase(asks=Ask("best", along="both"), sends=NEWS)
     def grow(self, v: Batch, _: np.ndarray) -> None:
         edges = v.edges("both")
-        neighbors, ends = distinct(edges.keys)
+        neighbors, ends = edges.neighbors
         # List i is that of the batch's vertex i, and the neighbours' come after those.
         lists, known = unpack(pa.concat_arrays([v["best"], v.ask(neighbors, "best")]))
         bounds, members = unpack(known.field("members"))

@@ -12,13 +12,14 @@ nearest to the sources, then the smallest id. Where all of them start at its own
 edges of weight zero do, it takes the one with the fewest such edges before it, so no cycle forms.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import dask.dataframe as dd
 import numpy as np
 
+from bsp_dask.algorithms.sources import among, checked_sources
 from bsp_dask.errors import Error
 from bsp_dask.graph import Graph
 from bsp_dask.pregel import Batch, Call, Id, Key, Master, Min, Program, Sum, phase, run
@@ -51,22 +52,6 @@ def shortest_paths(graph: Graph, *, source: Id | Sequence[Id], **options: Any) -
     program = ShortestPaths(checked_sources(graph, source))
     graph.require_weights()
     return run(graph, program, **options).vertices[["distance", "predecessor"]]
-
-
-def checked_sources(graph: Graph, source: Id | Iterable[Id]) -> tuple[Id, ...]:
-    """Sorted and distinct, so that a run resumes in whatever order they are given."""
-    several = isinstance(source, Iterable) and not isinstance(source, str | bytes)
-    ids: list[Any] = [*source] if several else [source]  # type: ignore[misc]
-    if not ids:
-        raise Error("There is no source. Give the id of a vertex, or a list of them.")
-    graph.keys(ids, "source")
-    return tuple(sorted(set(map(graph.id_type, ids))))
-
-
-def among(v: Batch, ids: Iterable[Id]) -> np.ndarray:
-    """Whether each vertex of the batch has one of the ids."""
-    at = v.find(ids)
-    return np.bincount(at[at >= 0], minlength=len(v)) > 0
 
 
 @dataclass(frozen=True)

@@ -93,14 +93,14 @@ def _run(job: Job, parameters: Sequence[Parameter], /, **values: Any) -> None:
     options["progress"] = not quiet
     checked = Options(**options)  # refuses a contradiction before any work
     require_outside_input(values)
-    if checked.report is not None:
-        reporter(checked.report)  # refuses a bad path
     typed = flags.given(parameters, values)
 
     with computing(values["workers"], values["scheduler"], tell):
         require_usable(checked)
         identity = f"{job.definition.__name__} {brief(typed)}"
         unwritten = None if values["output"] is None else Output(identity, values)
+        if checked.report is not None:
+            reporter(checked.report)  # refuses a bad path
         graph = read(values)
         tell(f"{graph.description}\n{size_of(graph)}")
         arguments = {

@@ -9,9 +9,8 @@ from dask.utils import format_bytes
 
 from bsp_dask.cli import flags
 from bsp_dask.cli.terminal import busy, show, show_table
-from bsp_dask.errors import SnapshotError
-from bsp_dask.pregel.snapshot import Snapshot, list_snapshots
-from bsp_dask.runtime.store import Damaged, Store
+from bsp_dask.pregel.snapshot import Snapshot, existing_folder, list_snapshots
+from bsp_dask.runtime.store import Damaged
 
 VERIFY = flags.Flag(
     "--verify", "Read every file, and compare its checksum.", "Checks", is_flag=True
@@ -25,12 +24,10 @@ VERIFY = flags.Flag(
 )
 def snapshots(folder: str, verify: bool, storage_options: dict[str, Any] | None) -> None:
     """List the snapshots in a checkpoint folder."""
-    store = Store(folder, storage_options)
-    if not store.exists():
-        raise SnapshotError(f"There is no checkpoint folder {folder}. Check the path.")
+    store = existing_folder(folder, storage_options)
     kept = list_snapshots(store)
     if not kept:
-        show(f"{folder} holds no snapshots.")
+        show(f"{store.url} holds no snapshots.")
         return
     table = pd.DataFrame(map(_row, kept))
     if verify:

@@ -1,7 +1,7 @@
 """Which partition holds which vertices."""
 
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +12,7 @@ from bsp_dask.kernels.sorting import split
 from bsp_dask.runtime import Sized
 
 Id: TypeAlias = int | str
+Direction: TypeAlias = Literal["out", "in", "both"]
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Parts of a graph: what meets a condition, and what lies near some vertices."""
 
 from collections.abc import Callable
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from bsp_dask.errors import Error
 from bsp_dask.graph.adjacency import Adjacency
 from bsp_dask.graph.frames import to_pandas
-from bsp_dask.graph.layout import Vertices
+from bsp_dask.graph.layout import Direction, Vertices
 from bsp_dask.graph.operations import rebuilt, renamed_edges
 from bsp_dask.graph.partitioned import Partitioned
 from bsp_dask.kernels.ids import distinct
@@ -20,7 +20,6 @@ from bsp_dask.runtime import Parts, barrier, each, exchange, persist
 from bsp_dask.runtime.shipping import Shipped
 
 Condition: TypeAlias = str | Callable[[pd.DataFrame], Any]
-Direction: TypeAlias = Literal["out", "in", "both"]
 
 
 def filter_vertices(graph: Partitioned, condition: Condition) -> Partitioned:

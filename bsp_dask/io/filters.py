@@ -15,6 +15,7 @@ from bsp_dask.errors import Error
 
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _COMPARISONS = {"=": operator.eq, "==": operator.eq, "!=": operator.ne, **_ORDERS}
+_NEGATIONS = ("!=", "not in")
 _QUOTED = r"""'[^']*'|"[^"]*\""""
 _VALUE = rf"""{_QUOTED}|[^\s'"<>=!(),&|]+"""
 _CONDITION = re.compile(
@@ -39,6 +40,10 @@ class Condition:
         return all(isinstance(value, _Number) for value in self.values)
 
     @property
+    def boolean(self) -> bool:
+        return all(str(value).lower() in ("true", "false") for value in self.values)
+
+    @property
     def needs_numbers(self) -> bool:
         """Whether text in the column would give a wrong answer: as text, 10 sorts before 9."""
         return self.numeric and self.operator in _ORDERS
@@ -59,9 +64,11 @@ class Condition:
             ) from None
         column = pc.field(field.name)
         if self.operator in _COMPARISONS:
-            return _COMPARISONS[self.operator](column, values[0])
-        among = column.isin(values)
-        return among if self.operator == "in" else ~among & column.is_valid()
+            passes = _COMPARISONS[self.operator](column, values[0])
+        else:
+            passes = column.isin(values) if self.operator == "in" else ~column.isin(values)
+        # NaN passes nothing, like null. Parquet's statistics omit it, so it would pass by luck.
+        return passes & ~column.is_null(nan_is_null=True) if self.operator in _NEGATIONS else passes
 
     def _typed(self, kind: pa.DataType) -> pa.Array:
         values = pa.array(self.values)
@@ -118,7 +125,8 @@ def _is_triple(item: Any) -> bool:
 def _condition(item: Any) -> Condition:
     if isinstance(item, str) and (match := _CONDITION.fullmatch(item.strip())):
         column, symbol, text = (group for group in match.groups() if group)
-        return Condition(_literal(column), symbol, tuple(map(_literal, re.findall(_VALUE, text))))
+        values = [_literal(word, symbol in _ORDERS) for word in re.findall(_VALUE, text)]
+        return Condition(_literal(column), symbol, tuple(values))
     if _is_triple(item):
         column, symbol, value = item
         several = isinstance(value, list | tuple | set | frozenset | range)
@@ -131,11 +139,12 @@ def _condition(item: Any) -> Condition:
     )
 
 
-def _literal(text: str) -> str:
+def _literal(text: str, ordered: bool = False) -> str:
+    """007 is an id where it is matched, and a number where it is `ordered`."""
     if text[0] in "'\"":
         return text[1:-1]
-    is_number = re.fullmatch(r"[+-]?(?!0\d)(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", text)
-    return _Number(text) if is_number else text
+    is_number = re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", text)
+    return _Number(text) if is_number and (ordered or not re.match(r"[+-]?0\d", text)) else text
 
 
 def _exact(value: Any) -> Any:

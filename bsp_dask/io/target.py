@@ -15,6 +15,7 @@ from bsp_dask.errors import Error
 from bsp_dask.io.files import File, Location, StorageOptions, locate, reporting, shown
 from bsp_dask.io.lines import Span
 from bsp_dask.runtime import require_shared
+from bsp_dask.runtime.store import redact
 
 PART = "part.0.parquet"  # the one file of an output folder
 MARK = b"bsp_dask"  # in the metadata of the Parquet files that we write
@@ -106,8 +107,8 @@ def _suffix(location: str) -> str:
         return known[0]
     if re.search(r"\.(jsonl?|txt|xlsx?|gz|bz2|xz|zip|zst)$|^-$", location.lower()):
         raise Error(
-            f"Cannot write {location} in that format. Name a folder, or a file that ends in "
-            ".parquet, .csv, .tsv, .csv.gz or .tsv.gz."
+            f"Cannot write {redact(location)} in that format. Name a folder, or a file that ends "
+            "in .parquet, .csv, .tsv, .csv.gz or .tsv.gz."
         )
     return ""
 

@@ -246,6 +246,9 @@ class _Reader:
     def _compared(self, block: Block, column: str, name: str) -> pa.ChunkedArray:
         """A column in the type that the filter's values ask for."""
         conditions = [one for one in self.request.filter.conditions if one.column == column]
+        if all(condition.boolean for condition in conditions):
+            with suppress(pa.ArrowInvalid):  # then the words are only text
+                return self._text(block, name).cast(pa.bool_())
         if not any(condition.numeric for condition in conditions):
             return self._text(block, name)
         if name in (self.layout.selection.kept[role] for role in self.request.ids):

@@ -16,14 +16,14 @@ from bsp_dask.kernels.jit import read_only
 _IMMUTABLE = frozenset({int, float, bool, str, type(None), np.int64, np.float64})
 
 
-def snapshot(value: Any) -> Any:
+def as_it_is(value: Any) -> Any:
     """A value as it is now, whatever the program does to it later."""
     if type(value) in _IMMUTABLE:
         return value
     if isinstance(value, list):
-        return [*map(snapshot, value)]
+        return [*map(as_it_is, value)]
     if isinstance(value, dict):
-        return {name: snapshot(field) for name, field in value.items()}
+        return {name: as_it_is(field) for name, field in value.items()}
     return copy.deepcopy(value)
 
 

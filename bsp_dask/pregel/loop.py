@@ -49,7 +49,7 @@ def run(graph: Graph, program: Program, **options: Any) -> Superstep:
     report : path, optional
         A page to write about the run, refreshed as it goes.
     """
-    return _Run(Origin.of_graph(graph, program), Options(**options)).finish()
+    return _Run(Origin.of_graph(graph, program), Options.of(options)).finish()
 
 
 def steps(graph: Graph, program: Program, **options: Any) -> Iterator[Superstep]:
@@ -58,7 +58,7 @@ def steps(graph: Graph, program: Program, **options: Any) -> Iterator[Superstep]
     The terminal is the caller's between supersteps, so progress shows only if it is asked for.
     """
     options.setdefault("progress", False)
-    return _Run(Origin.of_graph(graph, program), Options(**options)).steps()
+    return _Run(Origin.of_graph(graph, program), Options.of(options)).steps()
 
 
 def resume(step: Superstep, program: Program, **options: Any) -> Superstep:
@@ -66,7 +66,7 @@ def resume(step: Superstep, program: Program, **options: Any) -> Superstep:
 
     The program's code may have changed, if its master makes the same calls up to that superstep.
     """
-    return _Run(Origin.of_step(step, program), Options(**options)).finish()
+    return _Run(Origin.of_step(step, program), Options.of(options)).finish()
 
 
 class _Run:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from numbers import Integral
 from typing import Any
 
@@ -21,6 +21,13 @@ class Options:
     max_supersteps: int | None = None
     progress: bool | None = None
     report: Any = None
+
+    @staticmethod
+    def of(given: Mapping[str, Any]) -> "Options":
+        known = [option.name for option in fields(Options)]
+        if unknown := sorted(given.keys() - known):
+            raise Error(f"{unknown[0]!r} is no parameter here. The options of a run are {known}.")
+        return Options(**given)
 
     def __post_init__(self) -> None:
         for name in ("checkpoint_every", "keep", "max_supersteps"):

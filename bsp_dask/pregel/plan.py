@@ -115,10 +115,6 @@ def _fields(
         )
     for name in declared.keys() & reserved:
         raise ProgramError(f"The column name {name!r} is taken. Choose another.")
-    if HALTED in reserved and HALTED in schema.names and schema.field(HALTED).type != pa.bool_():
-        raise ProgramError(
-            f"The graph's vertex column {HALTED!r} clashes with the halt flags. Rename it."
-        )
     given = {
         f.name: Field(f.type, f.nullable or not is_number(f.type))
         for f in schema

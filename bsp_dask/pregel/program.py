@@ -5,9 +5,10 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias, TypeVar
 
 from bsp_dask.errors import ProgramError
+from bsp_dask.graph.layout import Direction
 from bsp_dask.graph.mutation import Missing
 from bsp_dask.pregel.guards import frozen
 from bsp_dask.pregel.reducers import Combiner, Extreme, Message
@@ -16,7 +17,6 @@ from bsp_dask.pregel.types import is_basic
 if TYPE_CHECKING:
     from bsp_dask.pregel.batch import Batch
 
-Direction: TypeAlias = Literal["out", "in", "both"]
 Master: TypeAlias = Generator["Call", "Totals", None]
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -198,10 +198,14 @@ def snapshots(
     folder: str | os.PathLike[str], *, storage_options: Mapping[str, Any] | None = None
 ) -> Snapshots:
     """The supersteps that a checkpoint folder keeps, by number. They need no input or program."""
-    store = Store(folder, storage_options)
+    return Snapshots(existing_folder(folder, storage_options))
+
+
+def existing_folder(url: str | os.PathLike[str], options: Mapping[str, Any] | None) -> Store:
+    store = Store(url, options)
     if not store.exists():
         raise SnapshotError(f"There is no checkpoint folder {store.url}. Check the path.")
-    return Snapshots(store)
+    return store
 
 
 def _encode_all(values: Mapping[str, Any]) -> dict[str, Any]:

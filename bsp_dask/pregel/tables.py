@@ -67,6 +67,11 @@ def export(state: State) -> Tables:
 
 def start(graph: Partitioned, program: Program) -> State:
     """The state before superstep 0: declared columns at their initial values, and all awake."""
+    if HALTED in graph.vertex_schema.names:
+        with blame(program):
+            raise ProgramError(
+                f"The graph's vertex column {HALTED!r} clashes with the halt flags. Rename it."
+            )
     plan = Plan.of(program, graph)
     graph = _with_edge_state(graph, plan, afresh=True)
     with blame(program):

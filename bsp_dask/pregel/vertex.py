@@ -16,7 +16,7 @@ from bsp_dask.graph.layout import Id
 from bsp_dask.kernels.columns import Column
 from bsp_dask.kernels.hashing import chain, uniform
 from bsp_dask.pregel.batch import Batch
-from bsp_dask.pregel.guards import frozen, snapshot
+from bsp_dask.pregel.guards import as_it_is, frozen
 from bsp_dask.pregel.program import Direction, Program
 from bsp_dask.pregel.reducers import value_or_fields
 from bsp_dask.pregel.values import to_list
@@ -108,7 +108,7 @@ class Vertex:
 
     def aggregate(self, /, **contributions: Any) -> None:
         for name, value in contributions.items():
-            self._notes.contributions[name].append(snapshot(value))
+            self._notes.contributions[name].append(as_it_is(value))
 
     def random(self) -> float:
         """A float in [0, 1) that depends only on the seed, the id, the superstep and the draw."""
@@ -132,11 +132,11 @@ class Vertex:
         # All vertices' messages of one turn and route go in one call, and turns keep their order.
         self._turn += route is not None or self._last_route is not None
         self._last_route = route
-        message = snapshot(value_or_fields(value, fields) if fields else value)
+        message = as_it_is(value_or_fields(value, fields) if fields else value)
         self._notes.messages[self._turn, route].extend((self._position, to, message))
 
     def _request(self, verb: str, ids: tuple[Id, ...], columns: dict[str, Any]) -> None:
-        self._notes.requests[verb, *columns].append((*ids, *map(snapshot, columns.values())))
+        self._notes.requests[verb, *columns].append((*ids, *map(as_it_is, columns.values())))
 
 
 class Edge:
@@ -183,7 +183,7 @@ class _Lists(dict[str, list[Any]]):
         return values
 
     def assign(self, name: str, position: int, value: Any) -> None:
-        self[name][position] = snapshot(value)
+        self[name][position] = as_it_is(value)
         self._assigned.add(name)
 
     def changed(self) -> dict[str, list[Any]]:

@@ -16,3 +16,8 @@ def test_the_kept_snapshots_are_listed_and_verified(cli):
 def test_an_empty_folder_is_no_mistake_but_a_missing_one_is(cli, refused):
     assert "no snapshots" in cli("snapshots .").stdout
     assert "no checkpoint folder absent" in refused("snapshots absent")
+
+
+def test_credentials_in_a_url_are_not_repeated(refused):
+    assert "SECRET" not in refused("snapshots memory://me:SECRET@host/absent")
+    assert "SECRET" not in refused("run degrees pair.csv -o memory://me:SECRET@host/out.json")

@@ -1,4 +1,6 @@
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from bsp_dask.errors import Error
@@ -60,3 +62,19 @@ def test_text_is_never_ordered_as_if_it_were_a_number(path):
 
 def test_a_row_that_is_filtered_out_may_lack_an_end(tmp_path):
     assert edges(read(tmp_path, "src,dst,ok\n1,2,y\n3,,n\n", filters="ok=y")) == [(1, 2)]
+
+
+@pytest.mark.parametrize("form", ["csv", "parquet"])
+@pytest.mark.parametrize("filters", ["ok==true", ("ok", "==", True), "ok!=FALSE", "n>=09"])
+def test_booleans_and_padded_numbers_filter_alike_in_text_and_parquet(tmp_path, form, filters):
+    frame = pd.DataFrame({"src": [1, 2, 3], "dst": 0, "ok": [True, False, True], "n": [9, 2, 10]})
+    getattr(frame, f"to_{form}")(tmp_path / "edges", index=False)
+    assert read_graph(tmp_path / "edges", filters=filters).edges["src"].compute().tolist() == [1, 3]
+
+
+@pytest.mark.parametrize("rows", [2, 3])
+@pytest.mark.parametrize("filters", ["s!=1", "s not in (1)"])
+def test_nan_passes_nothing_whatever_the_row_groups(tmp_path, rows, filters):
+    table = pa.table({"src": [1, 2, 3], "dst": [0, 0, 0], "s": [1, float("nan"), 2]})
+    pq.write_table(table, tmp_path / "edges", row_group_size=rows)
+    assert read_graph(tmp_path / "edges", filters=filters).edges["src"].compute().tolist() == [3]

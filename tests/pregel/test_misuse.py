@@ -212,3 +212,14 @@ def test_an_exception_keeps_its_type_and_traceback_and_gains_the_superstep(sched
     assert traceback.extract_tb(caught.tb)[-1].name == "explode"
     with pytest.raises(bsp.ProgramError, match=r"^Script\.act, superstep 0: There is no column"):
         bsp.run(graph_of([(1, 2)]), script(assign("y", lambda *_: 1)))
+
+
+def test_a_users_column_called_halted_is_not_overwritten():
+    graph = graph_of([(1, 2, 1.0)], {"id": [1, 2], "halted": [True, False]}, 1)
+    with pytest.raises(bsp.ProgramError, match="'halted' clashes"):
+        bsp.degrees(graph)
+
+
+def test_a_misspelt_option_is_named(graph):
+    with pytest.raises(bsp.Error, match="'dampng' is no parameter"):
+        bsp.pagerank(graph, dampng=0.5)

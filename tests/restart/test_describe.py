@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from bsp_dask.pregel.describe import brief
@@ -49,6 +50,11 @@ def test_equal_parameters_read_alike(one, other):
         (Side.LEFT, Side.RIGHT),
         (Plain(1), Plain(2)),
         (above(1), above(2)),
+        (above([1]), above([2])),
+        (above(above(1)), above(above(2))),
+        ({"a": 1}.get, {"a": 9}.get),
+        (pa.array(range(99)), pa.array([*range(50), 0, *range(51, 99)])),
+        (pd.array(range(999)), pd.array([*range(500), 0, *range(501, 999)])),
         (partial(max, 1), partial(max, 2)),
         ("https://host/data?day=1", "https://host/data?day=2"),
     ],
