@@ -65,8 +65,8 @@ def connected(client: Client) -> Iterator[None]:
         if client.status == "running" and not isinstance(error, OSError):
             raise
         raise ClusterError(
-            "The connection to the scheduler is closed or lost. Connect again and rerun the job; "
-            "with a checkpoint folder, resume=True (--resume) continues it."
+            "The connection to the scheduler is closed or lost. Connect again, then resume the "
+            "job from its checkpoint folder, or rerun it."
         ) from error
 
 
