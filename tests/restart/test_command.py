@@ -59,8 +59,8 @@ def test_one_command_line_serves_every_retry(tmp_path):
     chance, flags = random.Random(4), "--rounds 60 --prune 25 --pause 0.01 --checkpoint-every 1"
 
     def half_written():
-        entries = tmp_path.glob("ck/superstep-*")
-        return any(not (entry / "manifest.json").exists() for entry in entries)
+        parts = tmp_path.glob("ck/superstep-*/*/part-*.parquet")  # an empty folder is no snapshot
+        return any(not (part.parents[1] / "manifest.json").exists() for part in parts)
 
     with running(flags) as process:
         until(lambda: any(tmp_path.glob("ck/*/manifest.json")))
