@@ -13,6 +13,7 @@ from bsp_dask.errors import Error
 from bsp_dask.graph.adjacency import Adjacency, EdgeList, assemble
 from bsp_dask.graph.layout import Layout, Vertices
 from bsp_dask.graph.lookup import values_at
+from bsp_dask.graph.notes import EdgeNotes
 from bsp_dask.kernels.columns import take, take_all, to_table
 from bsp_dask.kernels.sorting import owners
 from bsp_dask.runtime import Parts, each, exchange, persist
@@ -32,6 +33,7 @@ class Partitioned:
     edge_schema: pa.Schema
     num_edges: int
     wanted_partitions: int | None
+    notes: EdgeNotes = field(default_factory=EdgeNotes)
     # Shared by all that have these edges, whatever their vertex columns.
     extras: dict[Extra, Parts[Any]] = field(default_factory=dict)
 

@@ -8,13 +8,11 @@ with a weaker one, and the load starts over. A guess only ever weakens, so this 
 import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain, permutations
 from typing import TypeVar
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -25,6 +23,7 @@ from bsp_dask.io.files import File, batches
 from bsp_dask.io.layout import HEAD, Layout, TextOptions, examine
 from bsp_dask.io.lines import BLOCK, LineError, Span
 from bsp_dask.io.selection import ENDS, Request, require_alike
+from bsp_dask.io.text_filter import TextColumn, passing
 from bsp_dask.runtime import Each, each, gather
 
 T = TypeVar("T")
@@ -234,25 +233,10 @@ class _Reader:
         tested = self.layout.selection.tested
         if not tested:
             return None
-        table = pa.table(
-            [
-                *(self._compared(block, *pair) for pair in tested.items()),
-                np.arange(len(block.table)),
-            ],
-            [*map(str, range(len(tested))), "row"],
-        )
-        return table.filter(self.request.filter.expression(dict(zip(tested, table.schema))))["row"]
+        columns = {key: self._column(block, name) for key, name in tested.items()}
+        return passing(self.request.filter, columns)
 
-    def _compared(self, block: Block, column: str, name: str) -> pa.ChunkedArray:
-        """A column in the type that the filter's values ask for."""
-        conditions = [one for one in self.request.filter.conditions if one.column == column]
-        if all(condition.boolean for condition in conditions):
-            with suppress(pa.ArrowInvalid):  # then the words are only text
-                return self._text(block, name).cast(pa.bool_())
-        if not any(condition.numeric for condition in conditions):
-            return self._text(block, name)
-        if name in (self.layout.selection.kept[role] for role in self.request.ids):
-            return self._guessed(block, name, "ids", _ID_TYPES)
-        with suppress(values.Unfit):  # floats would round large integers
-            return values.integers(self._text(block, name), pa.int64())
-        return self._numbers(block, name)
+    def _column(self, block: Block, name: str) -> TextColumn:
+        is_end = name in (self.layout.selection.kept[role] for role in self.request.ids)
+        ids = partial(self._guessed, block, name, "ids", _ID_TYPES) if is_end else None
+        return TextColumn(self._text(block, name), ids, partial(self._numbers, block, name))
