@@ -7,7 +7,7 @@ from typing import Any, get_args
 
 import click
 
-from bsp_dask.graph.adjacency import Duplicates
+from bsp_dask.graph.merging import How
 
 
 class Flag(click.Option):
@@ -56,6 +56,13 @@ def _settings(ctx: click.Context, flag: click.Parameter, pairs: Iterable[str]) -
     return settings or None
 
 
+def _merge_rules(ctx: click.Context, flag: click.Parameter, words: Iterable[str]) -> Any:
+    rules = {name or "weight": how for name, _, how in (word.rpartition("=") for word in words)}
+    for how in rules.values():
+        click.Choice(get_args(How)).convert(how, flag, ctx)
+    return rules or None
+
+
 _COUNT: dict[str, Any] = {"type": click.IntRange(min=1), "metavar": "N"}
 
 STORAGE = _section(
@@ -95,8 +102,11 @@ READING = _section(
     ),
     Flag(
         "--duplicates",
-        "Merge repeated edges, and their weights in this way.",
-        type=click.Choice(get_args(Duplicates)),
+        "Merge repeated edges: the weights by sum, min or max, and a column by COLUMN=RULE. "
+        "Repeatable.",
+        metavar="RULE",
+        multiple=True,
+        callback=_merge_rules,
     ),
     Flag("--header/--no-header", "Whether text begins with column names.", default=None),
     Flag("--separator", "Between the fields of text: a character, tab or space.", metavar="CHAR"),

@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from typing import Literal, TypeAlias
 
 import numpy as np
 
 from bsp_dask.errors import Error
 from bsp_dask.graph.layout import Layout
+from bsp_dask.graph.merging import Duplicates as Duplicates
+from bsp_dask.graph.merging import MergeRules, WeightConflict, merge
 from bsp_dask.kernels.columns import Columns, concat, concat_all, section_all, take, take_all
 from bsp_dask.kernels.ids import distinct
 from bsp_dask.kernels.sorting import CountingSort, order_by, owners, runs
 from bsp_dask.runtime import Sized
 
-Duplicates: TypeAlias = Literal["sum", "min", "max"]
-
 MAX_EDGES = 2**31 - 1
-_MERGERS = {"sum": np.add, "min": np.minimum, "max": np.maximum}
 
 
 @dataclass(frozen=True)
@@ -47,6 +45,7 @@ class Adjacency(Sized):
     pull_offsets: np.ndarray
     pull_rows: np.ndarray
     pull_weights: np.ndarray | None
+    disputed: frozenset[str] = frozenset()  # columns on which edges that were merged disagree
 
     def slot_keys(self, layout: Layout) -> np.ndarray:
         return self.routes + np.repeat(layout.starts[:-1], np.diff(self.bounds))
@@ -63,6 +62,9 @@ class Adjacency(Sized):
             )
         return replace(self, columns=columns, pull_weights=weights)
 
+    def without(self, names: Collection[str]) -> Adjacency:
+        return replace(self, columns={n: c for n, c in self.columns.items() if n not in names})
+
     def turned(self, layout: Layout, partition: int) -> dict[int, EdgeList]:
         """The edges reversed, by the partition of their new source. It always has its own."""
         rows = take(self.routes, owners(self.pull_offsets))
@@ -76,10 +78,6 @@ class Adjacency(Sized):
         }
 
 
-class Conflict(Exception):
-    """An undirected pair has several weights. The arguments are its row and two of them."""
-
-
 def key_type(layout: Layout) -> type[np.integer]:
     return np.uint32 if layout.num_vertices < 2**32 else np.int64
 
@@ -88,10 +86,13 @@ def assemble(
     lists: Mapping[int, EdgeList],
     layout: Layout,
     partition: int,
-    duplicates: Duplicates | None = None,
+    rules: MergeRules | None = None,
     ordered: bool = False,
 ) -> Adjacency:
-    """Sort edges by two passes of a counting sort, or by one if each row's come `ordered`."""
+    """Sort edges by two passes of a counting sort, or by one if each row's come `ordered`.
+
+    With `rules`, the edges of a pair are merged. A `WeightConflict` then gives the source's row.
+    """
     if sum(len(edges.rows) for edges in lists.values()) > MAX_EDGES:
         raise Error(f"A partition may hold {MAX_EDGES:,} edges. Ask for more partitions.")
     size = int(layout.starts[partition + 1] - layout.starts[partition])
@@ -108,29 +109,26 @@ def assemble(
     offsets, slots, columns = sort.offsets, sort.apply(slots), sort.apply_all(columns)
     rows = owners(offsets)
 
-    simple = duplicates is not None or not layout.directed
-    if not ordered and (simple or columns):
+    disputed: set[str] = set()
+    if not ordered and (rules is not None or columns):
         repeats = _repeats(rows, slots)
         if len(repeats) and columns:
             columns = _order_repeats(rows, slots, columns, repeats)
-        if len(repeats) and simple:
-            kept = np.delete(np.arange(len(rows), dtype=np.uint32), repeats)
-            weights = columns.get("weight")
-            columns = take_all(columns, kept)
-            if weights is not None and duplicates:
-                columns["weight"] = _MERGERS[duplicates].reduceat(weights, kept)
-            elif weights is not None and len(clash := _clashes(weights, repeats)):
-                raise Conflict(rows[clash[0]], weights[clash[0] - 1], weights[clash[0]])
-            rows, slots = take(rows, kept), take(slots, kept)
+        if rules or (rules is not None and len(repeats)):
+            pairs = np.delete(np.arange(len(rows) + 1, dtype=np.uint32), repeats)
+            rows, slots = take(rows, pairs[:-1]), take(slots, pairs[:-1])
             offsets, by_slot = CountingSort(rows, size).offsets, None
+            try:
+                columns, disputed = merge(columns, pairs, rules)
+            except WeightConflict as conflict:
+                raise WeightConflict(rows[conflict.args[0]], *conflict.args[1:]) from None
 
     bounds = np.searchsorted(keys, layout.starts)
     routes = (keys - np.repeat(layout.starts[:-1], np.diff(bounds))).astype(np.uint32)
     sort = CountingSort(slots, len(keys), by_slot)
     weights = sort.apply(columns["weight"]) if "weight" in columns else None
-    return Adjacency(
-        offsets, slots, columns, bounds, routes, sort.offsets, sort.apply(rows), weights
-    )
+    pulled = sort.offsets, sort.apply(rows), weights
+    return Adjacency(offsets, slots, columns, bounds, routes, *pulled, frozenset(disputed))
 
 
 def _repeats(rows: np.ndarray, slots: np.ndarray) -> np.ndarray:
@@ -144,8 +142,3 @@ def _order_repeats(
     order = np.arange(len(rows), dtype=np.uint32)
     order[tied] = tied[order_by(rows[tied], slots[tied], *take_all(columns, tied).values())]
     return take_all(columns, order)
-
-
-def _clashes(weights: np.ndarray, repeats: np.ndarray) -> np.ndarray:
-    this, last = weights[repeats], weights[repeats - 1]
-    return repeats[(this != last) & ~(np.isnan(this) & np.isnan(last))]

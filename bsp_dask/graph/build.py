@@ -1,25 +1,34 @@
 """Partitioning tables into a graph. The edges are read once and shuffled once."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from operator import attrgetter
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from bsp_dask.errors import Error
-from bsp_dask.graph.adjacency import Adjacency, Conflict, Duplicates, EdgeList, assemble, key_type
+from bsp_dask.graph.adjacency import Adjacency, EdgeList, assemble, key_type
 from bsp_dask.graph.chunks import (
     Chunk,
     choose_cuts,
     common_schema,
+    common_weight_type,
     may_read_twice,
     number_ids,
     summarise,
 )
 from bsp_dask.graph.columns import common_id_type
 from bsp_dask.graph.layout import Layout, Vertices
+from bsp_dask.graph.merging import (
+    Duplicates,
+    MergeRules,
+    WeightConflict,
+    merge_rules,
+    merged_schema,
+)
+from bsp_dask.graph.notes import EdgeNotes
 from bsp_dask.graph.partitioned import Partitioned, count_edges
 from bsp_dask.kernels.columns import (
     Columns,
@@ -32,29 +41,22 @@ from bsp_dask.kernels.columns import (
 )
 from bsp_dask.kernels.ids import bounds, distinct_ids, find
 from bsp_dask.kernels.sorting import offsets_of, owners, runs, split
-from bsp_dask.runtime import Each, Parts, Sized, barrier, concatenate, count_cores, each, exchange
+from bsp_dask.runtime import (
+    Each,
+    Parts,
+    Sized,
+    barrier,
+    concatenate,
+    count_cores,
+    each,
+    exchange,
+    persist,
+)
 
 # Fewer, larger partitions combine more at the sender; building one takes about 30 bytes an edge.
 PARTITION_EDGES = 10_000_000
 # Below this, a second partition costs more than it computes.
 MIN_PARTITION_EDGES = 20_000
-
-
-def builder(
-    edges: Callable[[], Parts[pa.Table]],
-    vertices: Callable[[], Parts[pa.Table]] | None,
-    npartitions: int | None,
-    **options: Any,
-) -> Callable[[], Partitioned]:
-    """A recipe for `build`. It keeps its first partition count, though cores come and go."""
-
-    def recipe() -> Partitioned:
-        nonlocal npartitions
-        graph = build(edges(), vertices() if vertices else None, npartitions=npartitions, **options)
-        npartitions = npartitions or graph.layout.npartitions
-        return graph
-
-    return recipe
 
 
 def build(
@@ -65,10 +67,16 @@ def build(
     duplicates: Duplicates | None = None,
     npartitions: int | None = None,
     names: Mapping[str, str] | None = None,
+    notes: EdgeNotes | None = None,
 ) -> Partitioned:
-    """Edges have columns `src` and `dst`, vertices `id`. `names` are the user's for them."""
-    _check_options(duplicates, npartitions)
+    """Edges have columns `src` and `dst`, vertices `id`. `names` are the user's for the columns.
+
+    `notes` are those of the graph that the edges come from, if there is one.
+    """
+    _check_count(npartitions)
     names = {"src": "src", "dst": "dst", **(names or {})}
+    rules = merge_rules(duplicates, names)
+    rules = {} if rules is None and not directed else rules
     given = vertices is not None
     if vertices is None:
         vertices = each("read", pa.table, Each([{"id": pa.nulls(0)}]))
@@ -83,6 +91,7 @@ def build(
     of_links, of_listed = summaries[: len(links)], summaries[len(links) :]
     id_type = common_id_type(summary.span for summary in summaries)
     edge_schema, vertex_schema = common_schema(of_links), common_schema(of_listed)
+    merged = merged_schema(edge_schema, rules or {})
     size = sum(s.rows for s in of_links) * (1 if directed else 2) + sum(s.rows for s in of_listed)
     cuts = choose_cuts(summaries, id_type, npartitions or _default_count(size))
     count = len(cuts) + 1
@@ -102,18 +111,23 @@ def build(
     lists = each("split", _split, rows, layout, names, *as_links)
     members = each("vertices", _members, ranges, layout, Each(range(count)))
     arrived = exchange("edges", lists, count, bulk=True)
-    adjacency = each("adjacency", _assemble, arrived, members, duplicates, edge_schema)
-    (members, adjacency), sizes = barrier(
-        members, adjacency, totals=each("count", count_edges, members, adjacency)
-    )
+    adjacency = each("adjacency", _assemble, arrived, members, rules, edge_schema)
+    totals = each("count", _count_and_disputes, members, adjacency)
+    (members, adjacency), counted = barrier(members, adjacency, totals=totals)
+
+    # A column is left out everywhere if merged edges disagree on it anywhere.
+    sizes, disputes = zip(*counted)
+    if disputed := [name for name in merged.names if any(name in found for found in disputes)]:
+        adjacency = persist(each("leave-out", Adjacency.without, adjacency, disputed))
+        merged = pa.schema(field for field in merged if field.name not in disputed)
+    notes = notes or EdgeNotes(common_weight_type(of_links))
+    notes = replace(notes, left_out=(*notes.left_out, *disputed))
     return Partitioned(
-        layout, members, adjacency, vertex_schema, edge_schema, sum(sizes), npartitions
+        layout, members, adjacency, vertex_schema, merged, sum(sizes), npartitions, notes
     )
 
 
-def _check_options(duplicates: Any, npartitions: Any) -> None:
-    if duplicates not in (None, *get_args(Duplicates)):
-        raise Error(f"duplicates must be 'sum', 'min' or 'max', not {duplicates!r}.")
+def _check_count(npartitions: Any) -> None:
     if npartitions is not None and not (
         isinstance(npartitions, int | np.integer) and npartitions > 0
     ):
@@ -221,16 +235,21 @@ def _refuse_unlisted(chunk: Chunk, unlisted: np.ndarray, names: Mapping[str, str
 
 
 def _assemble(
-    lists: dict[int, EdgeList], vertices: Vertices, duplicates: Duplicates | None, schema: pa.Schema
+    lists: dict[int, EdgeList], vertices: Vertices, rules: MergeRules | None, schema: pa.Schema
 ) -> Adjacency:
     nothing = np.empty(0, np.uint32)
     lists = lists or {0: EdgeList(nothing, nothing, from_table(schema.empty_table()))}
     try:
-        return assemble(lists, vertices.layout, vertices.partition, duplicates)
-    except Conflict as conflict:
+        return assemble(lists, vertices.layout, vertices.partition, rules)
+    except WeightConflict as conflict:
         row, one, other = conflict.args
         raise Error(
-            f"An undirected edge at vertex {vertices.ids[int(row)].as_py()!r} is listed with the "
-            f"weights {one} and {other}. Say how to merge them with duplicates='sum', 'min' or "
-            "'max' (--duplicates), or ignore them with weight=False (--unweighted)."
+            f"An edge at vertex {vertices.ids[int(row)].as_py()!r} is listed with the weights "
+            f"{one} and {other}. Say how to merge them with duplicates='sum', 'min' or 'max' "
+            "(--duplicates), as 'weight' if it is a dict, or ignore them with weight=False "
+            "(--unweighted)."
         ) from None
+
+
+def _count_and_disputes(vertices: Vertices, edges: Adjacency) -> tuple[int, frozenset[str]]:
+    return count_edges(vertices, edges), edges.disputed

@@ -12,9 +12,10 @@ import pyarrow.compute as pc
 
 from bsp_dask.errors import Error
 from bsp_dask.graph.columns import as_weights, check_ids, common_id_type, plain
+from bsp_dask.graph.repeatable import PieceChanged
 from bsp_dask.kernels.hashing import chain, checksum, checksum_pairs, hash_column
 from bsp_dask.kernels.ids import distinct_ids
-from bsp_dask.runtime import Lost, Sized, active_client
+from bsp_dask.runtime import Sized, active_client
 
 # A vertex costs a superstep about as much as this many ends of edges.
 VERTEX_COST = 8
@@ -28,12 +29,13 @@ class Chunk(Sized):
     ids: pa.Array  # distinct and sorted
     ends: tuple[np.ndarray, ...]  # src and dst, or id alone
     columns: pa.Table
-    digest: tuple[int, ...]
+    weight_type: pa.DataType | None  # before the weights became float64
+    digest: tuple[int, ...] = ()
 
     def conform(self, digest: tuple[int, ...], id_type: pa.DataType, schema: pa.Schema) -> Chunk:
         """The chunk in the types of the whole graph, if it is still the one that was described."""
         if digest != self.digest:
-            raise Lost("the input gave other rows when it was read again")
+            raise PieceChanged
         try:
             columns = pa.table({f.name: _cast(self.columns, f, len(self.ends[0])) for f in schema})
         except pa.ArrowInvalid as error:
@@ -50,6 +52,7 @@ class Summary:
     schema: pa.Schema  # a field is nullable if it has a null
     sample: pa.Array
     costs: np.ndarray  # the work that each sampled id stands for
+    weight_type: pa.DataType | None
     digest: tuple[int, ...]
 
 
@@ -68,10 +71,12 @@ def number_ids(
     ids, codes = distinct_ids(*arrays)
 
     columns = {name: table[name] for name in table.column_names if name not in ends}
+    weight_type = None
     if "weight" in columns and len(ends) == 2:
+        weight_type = columns["weight"].type
         weights = as_weights(columns.pop("weight"), names.get("weight", "weight"))
         columns = {"weight": weights, **columns}
-    chunk = Chunk(ids, tuple(np.split(codes, len(ends))), pa.table(columns), ())
+    chunk = Chunk(ids, tuple(np.split(codes, len(ends))), pa.table(columns), weight_type)
     return replace(chunk, digest=_digest(chunk)) if check else chunk
 
 
@@ -93,6 +98,7 @@ def summarise(chunk: Chunk, name: str) -> Summary:
         pa.schema([f.with_nullable(columns[f.name].null_count > 0) for f in columns.schema]),
         chunk.ids.take(np.concatenate(picks)),
         np.concatenate([np.full(len(p), cost / max(1, len(p))) for p, cost in zip(picks, costs)]),
+        chunk.weight_type,
         chunk.digest,
     )
 
@@ -108,6 +114,12 @@ def common_schema(summaries: Sequence[Summary]) -> pa.Schema:
     if "weight" in schema.names and "weight" not in everywhere:
         raise Error("Only some parts of the input have weights. Add them, or use weight=False.")
     return pa.schema([f if f.name in everywhere else f.with_nullable(True) for f in schema])
+
+
+def common_weight_type(summaries: Sequence[Summary]) -> pa.DataType | None:
+    """The type in which all pieces gave their weights, if there is one."""
+    types = {summary.weight_type for summary in summaries if summary.rows}
+    return types.pop() if len(types) == 1 else None
 
 
 def choose_cuts(summaries: Sequence[Summary], id_type: pa.DataType, count: int) -> list[Any]:

@@ -104,5 +104,7 @@ def as_weights(column: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
         )
     if column.null_count == len(column):
         return pa.chunked_array([pa.repeat(float("nan"), len(column))])
+    if pa.types.is_decimal(type):  # Arrow's direct cast makes 0.57 into 0.5700000000000001
+        column = column.cast(pa.large_string())
     column = column.cast(pa.float64(), safe=False)
     return column.fill_null(float("nan")) if column.null_count else column

@@ -5,9 +5,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bsp_dask.errors import Error
-from bsp_dask.graph.adjacency import Duplicates
 from bsp_dask.graph.columns import check_ids
 from bsp_dask.graph.layout import Vertices
+from bsp_dask.graph.merging import How
+from bsp_dask.graph.notes import EdgeNotes
 from bsp_dask.graph.operations import rebuilt, renamed_edges
 from bsp_dask.graph.partitioned import Partitioned
 from bsp_dask.kernels.columns import to_arrow
@@ -16,7 +17,7 @@ from bsp_dask.kernels.sorting import CountingSort, runs
 from bsp_dask.runtime import each, exchange
 
 
-def contract(graph: Partitioned, by: str, duplicates: Duplicates) -> Partitioned:
+def contract(graph: Partitioned, by: str, duplicates: How) -> Partitioned:
     if by not in graph.vertex_schema.names:
         listed = ", ".join(map(repr, graph.vertex_schema.names)) or "none"
         raise Error(
@@ -26,7 +27,8 @@ def contract(graph: Partitioned, by: str, duplicates: Duplicates) -> Partitioned
     edges = each("merge-edges", _merge_edges, renamed_edges(graph, labels), duplicates)
     count = graph.layout.npartitions
     sizes = exchange("sizes", each("count", _count_labels, labels, count), count, bulk=True)
-    return rebuilt(graph, edges, each("count", _add_sizes, sizes, labels), duplicates=duplicates)
+    groups, notes = each("count", _add_sizes, sizes, labels), EdgeNotes(graph.notes.weight_type)
+    return rebuilt(graph, edges, groups, duplicates=duplicates, notes=notes)
 
 
 def _labels(vertices: Vertices, by: str) -> pa.Array:
@@ -38,7 +40,7 @@ def _labels(vertices: Vertices, by: str) -> pa.Array:
     return labels
 
 
-def _merge_edges(edges: pa.Table, duplicates: Duplicates) -> pa.Table:
+def _merge_edges(edges: pa.Table, duplicates: How) -> pa.Table:
     """Merging before the shuffle keeps a large group from bringing all its edges to one place."""
     if "weight" not in edges.column_names:
         edges = edges.append_column("weight", pa.repeat(1.0, edges.num_rows))

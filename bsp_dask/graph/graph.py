@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, get_args
 
@@ -13,13 +14,14 @@ import pyarrow as pa
 
 from bsp_dask.errors import Error
 from bsp_dask.graph import attach, contraction, networkx, operations, subgraphs
-from bsp_dask.graph.adjacency import Duplicates
-from bsp_dask.graph.build import builder
+from bsp_dask.graph.build import build
 from bsp_dask.graph.columns import find_weight, rename_roles, require_column
 from bsp_dask.graph.frames import Frame, require_frame, tables_of, to_frame, vertex_tables_of
 from bsp_dask.graph.layout import Id
 from bsp_dask.graph.lookup import keys_of
+from bsp_dask.graph.merging import Duplicates, How
 from bsp_dask.graph.partitioned import Partitioned, check_weights
+from bsp_dask.graph.repeatable import GraphRecipe, RepeatableGraph, RepeatableTables
 from bsp_dask.graph.subgraphs import Condition, Direction
 from bsp_dask.runtime import Durable, Each, each, gather, recovering
 
@@ -28,7 +30,7 @@ class Graph:
     """A graph, partitioned by ranges of vertex ids and held where Dask computes.
 
     The input is read at once. It is read again only if the cluster loses the graph, or if another
-    client becomes the active one.
+    client becomes the active one, and it is an error if it has changed by then.
 
     Parameters
     ----------
@@ -43,8 +45,11 @@ class Graph:
         The column of the weights. By default it is the one called ``weight``, in any letter case.
     directed : bool
         A directed graph keeps parallel edges. An undirected one holds each pair once.
-    duplicates : {"sum", "min", "max"}, optional
-        Merge the edges of a pair into one, and their weights in this way.
+    duplicates : {"sum", "min", "max"} or dict, optional
+        Merge the edges of a pair into one, and their weights in this way. Without weights, "sum"
+        counts the edges. A dict has a rule for each column: ``{"weight": "sum", "score": "max"}``.
+        A column without a rule comes from the edge whose weight is the "min" or "max". Otherwise
+        it is left out if merged edges disagree on it.
     npartitions : int, optional
         By default it follows the number of cores and of edges.
 
@@ -54,9 +59,6 @@ class Graph:
     >>> Graph(pd.DataFrame({"src": ["a", "b"], "dst": ["b", "c"]}))
     <Graph: 3 vertices, 2 directed edges, 1 partition>
     """
-
-    description = ""
-    """How `read_graph` read the input."""
 
     def __init__(
         self,
@@ -84,26 +86,30 @@ class Graph:
         renamed = {labels[old]: new for old, new in rename_roles([*labels], roles).items()}
         edge_tables = tables_of(edges, renamed)
         vertex_tables = None if vertices is None else vertex_tables_of(vertices)
-        self._hold(
-            builder(
-                edge_tables,
-                vertex_tables,
-                npartitions,
+
+        def recipe(count: int | None) -> Partitioned:
+            return build(
+                edge_tables(),
+                vertex_tables() if vertex_tables else None,
                 directed=directed,
                 duplicates=duplicates,
-                names=roles,
+                npartitions=count or npartitions,
+                names={new: str(old) for old, new in renamed.items()},
             )
-        )
+
+        self._hold(recipe)
 
     @classmethod
-    def _of(cls, recipe: Callable[[], Partitioned], made: Partitioned | None = None) -> Graph:
+    def _of(cls, recipe: GraphRecipe, description: str = "") -> Graph:
         graph = cls.__new__(cls)
-        graph._hold(recipe, made)
+        graph._hold(recipe, description)
         return graph
 
-    def _hold(self, recipe: Callable[[], Partitioned], made: Partitioned | None = None) -> None:
-        self._durable = Durable(recipe, made)
-        made = made or self._durable.get()
+    def _hold(self, recipe: GraphRecipe, description: str = "") -> None:
+        self._durable = Durable(RepeatableGraph(recipe))
+        made = self._durable.get()
+        self.description: str = f"{description} {made.notes}".strip()
+        """How `read_graph` read the input, and which columns merging left out."""
         # Plain values, so that asking for them never rebuilds anything.
         self.num_vertices: int = made.layout.num_vertices
         self.num_edges: int = made.num_edges
@@ -197,7 +203,7 @@ class Graph:
 
         Where a pair's weights differ, merge them with `duplicates` or drop all with `weight=False`.
         """
-        if not self.directed and (weight or not self.weighted):
+        if not self.directed and duplicates is None and (weight or not self.weighted):
             return self
         return self._derive(operations.to_undirected, duplicates, weight)
 
@@ -205,13 +211,13 @@ class Graph:
         """Drop loops, and merge parallel edges. The options are those of `to_undirected`."""
         return self._derive(operations.simple, duplicates, weight)
 
-    def contract(self, by: str, *, duplicates: Duplicates = "sum") -> Graph:
+    def contract(self, by: str, *, duplicates: How = "sum") -> Graph:
         """Merge the vertices that share a value of the column `by`, which becomes their id.
 
         The column ``size`` counts them. Edges merge too, into a loop within a group. Their weights,
         or 1 for each if they have none, are merged as `duplicates` says.
         """
-        if duplicates not in get_args(Duplicates):
+        if duplicates not in get_args(How):
             raise Error(f"duplicates must be 'sum', 'min' or 'max', not {duplicates!r}.")
         return self._derive(contraction.contract, by, duplicates)
 
@@ -224,7 +230,7 @@ class Graph:
             if columns.name is None:
                 raise Error("The series has no name for its column. Give it one with .rename().")
             columns = columns.to_frame()
-        tables = vertex_tables_of(columns)
+        tables = RepeatableTables(vertex_tables_of(columns))
         return self._derive(lambda graph: attach.with_columns(graph, tables()))
 
     def to_networkx(self, *, limit: int = networkx.COLLECTABLE) -> Any:
@@ -237,10 +243,19 @@ class Graph:
     @classmethod
     def from_networkx(cls, graph: Any, **options: Any) -> Graph:
         """Take a NetworkX graph's nodes, edges, attributes and direction. Options are `Graph`'s."""
-        return cls(*networkx.frames_of(graph), **{"directed": graph.is_directed(), **options})
+        options = {"directed": graph.is_directed(), **options}
+        if not options["directed"] and options.get("duplicates") is None:
+            networkx.refuse_parallel_edges(graph)
+        return cls(*networkx.frames_of(graph), **options)
 
     def _derive(self, operation: Callable[..., Partitioned], *arguments: Any) -> Graph:
-        return Graph._of(lambda: operation(self._partitioned, *arguments))
+        def recipe(count: int | None) -> Partitioned:
+            graph = self._partitioned
+            return operation(
+                replace(graph, wanted_partitions=count) if count else graph, *arguments
+            )
+
+        return Graph._of(recipe)
 
     def _could_hold(self, id: Any) -> bool:
         if self.id_type is str:

@@ -5,10 +5,11 @@ from operator import call
 
 import pyarrow as pa
 
-from bsp_dask.graph.adjacency import Duplicates
-from bsp_dask.graph.build import builder
+from bsp_dask.graph.build import build
 from bsp_dask.graph.frames import Frame, vertex_tables_of
 from bsp_dask.graph.graph import Graph
+from bsp_dask.graph.merging import Duplicates
+from bsp_dask.graph.partitioned import Partitioned
 from bsp_dask.runtime import Each, Parts, each
 
 Pieces = Sequence[Callable[[], pa.Table]]
@@ -33,18 +34,19 @@ def from_pieces(
         vertex_tables = vertex_tables_of(vertices)
     else:
         vertex_tables = None if vertices is None else _reading(vertices)
-    graph = Graph._of(
-        builder(
-            _reading(edges),
-            vertex_tables,
-            npartitions,
+    edge_tables = _reading(edges)
+
+    def recipe(count: int | None) -> Partitioned:
+        return build(
+            edge_tables(),
+            vertex_tables() if vertex_tables else None,
             directed=directed,
             duplicates=duplicates,
+            npartitions=count or npartitions,
             names=names,
         )
-    )
-    graph.description = description
-    return graph
+
+    return Graph._of(recipe, description)
 
 
 def _reading(pieces: Pieces) -> Callable[[], Parts[pa.Table]]:

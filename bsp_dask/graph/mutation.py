@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bsp_dask.errors import ProgramError
-from bsp_dask.graph.build import build
 from bsp_dask.graph.layout import Layout
 from bsp_dask.graph.lookup import positions_in
+from bsp_dask.graph.operations import rebuilt
 from bsp_dask.graph.partitioned import Partitioned
 from bsp_dask.kernels.columns import whole
 from bsp_dask.kernels.ids import distinct_ids
@@ -68,8 +68,7 @@ def mutate(
         edges = each("link", _add_edges, edges, added, layout.directed, rules.resolve_edge)
 
     vertices = changed.view(attrgetter("vertices"))
-    built = build(edges, vertices, directed=layout.directed, npartitions=graph.wanted_partitions)
-    return built, changed.view(attrgetter("mail"))
+    return rebuilt(graph, edges, vertices), changed.view(attrgetter("mail"))
 
 
 def unknown_vertex(what: str, id: Any) -> ProgramError:

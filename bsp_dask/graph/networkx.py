@@ -33,6 +33,17 @@ def to_networkx(graph: Partitioned, limit: int) -> Any:
     return twin
 
 
+def refuse_parallel_edges(twin: Any) -> None:
+    """In NetworkX they count, but an undirected graph here holds each pair once."""
+    for src, dst in twin.edges() if twin.is_multigraph() else ():
+        if (count := twin.number_of_edges(src, dst)) > 1:
+            raise Error(
+                f"The multigraph has {count} edges between {src!r} and {dst!r}, but an undirected "
+                "graph holds each pair once. Pass duplicates='sum' to add up their weights, or "
+                "to count them if they have none; 'min' or 'max' keeps one."
+            )
+
+
 def frames_of(twin: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The edges and vertices of a NetworkX graph."""
     edges = _frame([*twin.edges(data=True)], ["src", "dst"])

@@ -12,6 +12,12 @@ class EdgeNotes:
     weight_type: pa.DataType | None = None  # of the column that became the float64 weights
     left_out: tuple[str, ...] = ()  # columns on which merged edges disagreed
 
+    def __str__(self) -> str:
+        if not self.left_out:
+            return ""
+        columns = ", ".join(map(repr, self.left_out))
+        return f"Left out, as merged edges disagree: {columns}. See duplicates= (--duplicates)."
+
     def refuse_left_out(self, name: object, error: type[Error] = Error) -> None:
         """Explain why a column is absent, if merging is the reason."""
         if name in self.left_out:

@@ -45,7 +45,9 @@ class Partitioned:
         """The same topology with other edge columns."""
         ids = self.extras.copy()
         ids.pop("in", None)
-        return replace(self, edges=edges, edge_schema=schema, extras=ids)
+        left_out = tuple(name for name in self.notes.left_out if name not in schema.names)
+        notes = replace(self.notes, left_out=left_out)
+        return replace(self, edges=edges, edge_schema=schema, notes=notes, extras=ids)
 
     def extra(self, name: Extra) -> Parts[Any]:
         if name not in self.extras or not self.extras[name].alive:

@@ -17,6 +17,7 @@ _NULL = np.uint64(0x6E756C6C6E756C6C)
 def hash_column(column: Column) -> np.ndarray:
     """A uint64 for each value."""
     array = whole(to_arrow(column))
+    array = array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
     hashes = _hash_values(array)
     if array.null_count:
         hashes = np.where(array.is_null().to_numpy(zero_copy_only=False), _NULL, hashes)
@@ -50,6 +51,8 @@ def _hash_values(array: pa.Array) -> np.ndarray:
     if pa.types.is_floating(type):
         numbers = array.cast(pa.float64()).to_numpy(zero_copy_only=False) + 0.0
         return chain(np.where(np.isnan(numbers), np.nan, numbers).view(np.uint64), 2)
+    if pa.types.is_interval(type):
+        return _hash_values(array.view(pa.binary(type.byte_width)))
     if pa.types.is_temporal(type):
         return _hash_values(array.view(pa.int64() if type.bit_width == 64 else pa.int32()))
     if isinstance(type, pa.BaseExtensionType):
@@ -111,4 +114,18 @@ def checksum_pairs(first: np.ndarray, second: np.ndarray) -> int:
     total = np.uint64(0)
     for i in range(len(first)):
         total += mix(np.uint64(first[i]) << np.uint64(32) | np.uint64(second[i]))
+    return total  # type: ignore[return-value]
+
+
+@kernel
+def checksum_runs(
+    keys: np.ndarray, offsets: np.ndarray, values: np.ndarray, shift: int, ordered: bool
+) -> int:
+    """A checksum of each `value + shift` with the key of its run, and its place if `ordered`."""
+    total = np.uint64(0)
+    for run in range(len(keys)):
+        state = mix(np.uint64(keys[run]))
+        for i in range(offsets[run], offsets[run + 1]):
+            total += mix(state ^ (np.uint64(values[i]) + np.uint64(shift)))
+            state += np.uint64(ordered) * np.uint64(0xD1342543DE82EF95)
     return total  # type: ignore[return-value]

@@ -18,6 +18,7 @@ from bsp_dask.graph import Graph
 from bsp_dask.graph.attach import attach, route, rows_of
 from bsp_dask.graph.frames import Frame, to_frame, vertex_tables_of
 from bsp_dask.graph.partitioned import Partitioned
+from bsp_dask.graph.repeatable import RepeatableTables
 from bsp_dask.kernels.columns import from_table, put, take, to_table
 from bsp_dask.kernels.hashing import hash_column
 from bsp_dask.pregel.plan import HALTED
@@ -77,7 +78,7 @@ class Superstep:
         # The recipe must not refer to `self`: in a cycle, a dropped run would keep its data.
         get_tables, get_topology = self._tables, self._topology
 
-        def recipe() -> Partitioned:
+        def recipe(_: int | None) -> Partitioned:
             tables = get_tables()
             schema = pa.schema([*tables.vertex_schema][1:-1])
             return attach(get_topology(), tables.vertices, schema)
@@ -89,7 +90,7 @@ class Superstep:
 
         `edited` has ids in its index or column `id`. What it leaves out stays as it is.
         """
-        edits = vertex_tables_of(edited)
+        edits = RepeatableTables(vertex_tables_of(edited))
 
         def recipe() -> Tables:
             tables = self._tables()

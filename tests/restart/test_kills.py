@@ -157,7 +157,7 @@ def test_a_snapshot_has_the_edges_if_the_input_changed_during_the_run(client, tm
 
     options = {"checkpoint": tmp_path / "ck", "checkpoint_every": 1, "report": Watcher({3: change})}
     assert values(bsp.run(graph(lazy(path)), Mixer(6), **options)) == mixed(EDGES, 6)
-    assert "checksum of the edge ids has changed" in caplog.text
+    assert "it has changed: the edges differ" in caplog.text
 
 
 def test_an_input_in_another_order_at_every_reading_gives_the_same_result(client):
@@ -222,3 +222,23 @@ def test_a_run_whose_client_closes_does_not_go_on_in_the_driver(cluster):
     client = Client(cluster)  # closed inside a `with`, it would stay in Dask's settings
     with pytest.raises(bsp.ClusterError, match="connection to the scheduler"):
         bsp.run(graph(), Mixer(5), report=Watcher({1: client.close}))
+
+
+@pytest.mark.parametrize("changing", ["edges", "columns"])
+def test_what_a_lost_worker_held_comes_back_the_same_or_not_at_all(client, changing):
+    def edges(_):
+        return EDGES.sample(frac=0.5) if changing == "edges" else EDGES
+
+    def columns(part):
+        return pd.DataFrame({"id": part.index, "y": np.random.random(len(part))})
+
+    loaded = graph(dd.from_map(edges, [0], meta=EDGES.iloc[:0]))
+    if changing == "columns":
+        ids = dd.from_pandas(loaded.vertices.compute(), 2)
+        loaded = loaded.with_columns(ids.map_partitions(columns))
+    held = loaded.edges if changing == "edges" else loaded.vertices
+    kill_and_wait(client, 2)
+    with pytest.raises(bsp.Error, match="gave other rows"):
+        client.compute(held).result(90)
+    with pytest.raises(bsp.Error, match=r"input had to be read again.*has changed"):
+        bsp.run(loaded, Mixer(2))
