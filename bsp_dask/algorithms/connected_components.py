@@ -57,10 +57,15 @@ class ConnectedComponents(Program):
     @phase(sends=Min(Key))
     def unite(self, v: Batch, _: np.ndarray) -> None:
         edges = v.edges()
-        neighbors, ends = edges.neighbors
+        self._unite(v, edges.offsets, *edges.neighbors)
+
+    def _unite(
+        self, v: Batch, offsets: np.ndarray, neighbors: np.ndarray, ends: np.ndarray
+    ) -> None:
+        """Join vertex i to `neighbors[ends[offsets[i] : offsets[i + 1]]]`."""
         keys, places = distinct(v.keys, neighbors)
         own, others = places[: len(v)], places[len(v) :]
-        least = _least_of_sets(edges.offsets, ends, own, others, len(keys))
+        least = _least_of_sets(offsets, ends, own, others, len(keys))
         v["component"] = keys[least[own]]
         # Every set has a vertex of this partition. One of them holds the links to the others.
         holder = np.empty(len(keys), np.uint32)

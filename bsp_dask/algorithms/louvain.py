@@ -1,35 +1,39 @@
 """Louvain: communities of high modularity (Blondel, Guillaume, Lambiotte and Lefebvre, 2008).
 
 Direction is ignored, and the weights of repeated edges add up. Weights must be finite and not
-negative. A community is named after its smallest id.
+negative. A community is connected by edges of positive weight, and named after its smallest id.
 
 On each level the nodes start alone, and move to the neighbouring community that raises modularity
-most. Then each community is contracted to one node of the next level, and the vertex whose key
-labels the community holds that node's links. It ends on a level where no node wants to move.
+most. A node that leaves may have been all that held its community together, so the communities are
+then split into their connected components, which can only raise modularity. Each component is
+contracted to one node of the next level, so every node is connected. The run ends on a level where
+no node wants to move, and those nodes are the result.
 
 Moves that are good one by one can be bad together. So in each round only a random half of the
 nodes move, and a round that does not raise modularity is tried again with half as many, down to
 the single best move. Modularity therefore rises with every round.
 
-A round or a retry takes two supersteps, and a level has at most `MAX_ROUNDS` rounds. Each level has
-fewer nodes than the last; real graphs need about five.
+A round or a retry takes two supersteps, and a level has at most `MAX_ROUNDS` rounds. Splitting
+takes O(log n). Each level has fewer nodes than the last; real graphs need about five.
 """
 
 import math
 from collections.abc import Generator
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any
 
 import dask.dataframe as dd
 import numpy as np
 
-from bsp_dask.algorithms.modularity import check_resolution
+from bsp_dask.algorithms.connected_components import ConnectedComponents
+from bsp_dask.algorithms.parameters import check_factor
 from bsp_dask.graph import Graph
 from bsp_dask.kernels.columns import take
 from bsp_dask.kernels.ids import distinct
 from bsp_dask.kernels.jit import kernel
-from bsp_dask.kernels.lists import empty_lists, pack, unpack
-from bsp_dask.kernels.sorting import CountingSort
+from bsp_dask.kernels.lists import empty_lists, pack, select, unpack
+from bsp_dask.kernels.sorting import CountingSort, owners
 from bsp_dask.pregel import (
     Ask,
     Batch,
@@ -41,7 +45,6 @@ from bsp_dask.pregel import (
     Master,
     Max,
     Min,
-    Program,
     Sum,
     Totals,
     phase,
@@ -58,13 +61,14 @@ UNIT = 2**60
 NOISE = 1e-12
 
 COUNT = Sum("int64")
+LOTTERY = Min(ticket="float64", key=Key)
 Links = tuple[np.ndarray, np.ndarray, np.ndarray]  # offsets, keys and weights
 
 
 def louvain(
     graph: Graph, *, resolution: float = 1.0, seed: int = 0, **options: Any
 ) -> dd.DataFrame:
-    """Find communities with more weight inside them than chance would put there.
+    """Find connected communities with more weight inside them than chance would put there.
 
     Parameters
     ----------
@@ -85,20 +89,21 @@ def louvain(
     >>> louvain(graph).compute()["community"].to_dict()
     {1: 1, 2: 1, 3: 1, 4: 4, 5: 4, 6: 4}
     """
-    check_resolution(resolution)
+    check_factor("resolution", resolution)
     graph.require_weights()
     found = run(graph, Louvain(resolution, seed), **options).vertices[["community"]]
     return found.astype(found.index.dtype)
 
 
 @dataclass(frozen=True)
-class Louvain(Program):
-    """A vertex that holds no node acts as a node without links."""
+class Louvain(ConnectedComponents):
+    """One member of each node holds its links. Any other vertex acts as a node without links."""
 
     resolution: float = 1.0
     seed: int = 0
 
-    state = {
+    revision = 2
+    state = ConnectedComponents.state | {
         "community": Key,  # the node that this vertex is a part of
         # Of the node that it holds. Lists of links begin with the node's own, be it of weight 0.
         "neighbors": List(Key),
@@ -120,6 +125,10 @@ class Louvain(Program):
         scale += _headroom((yield Call(self.weigh, scale=scale)).aggregates["total"])
         total = (yield Call(self.start, scale=scale)).aggregates["total"]
         while total and (yield from self._level(total)):
+            yield from super().master()
+            yield Call(self.draw_lots)
+            yield Call(self.elect)
+            yield Call(self.follow)
             yield Call(self.contract)
             yield Call(self.merge)
         yield Call(self.enrol)
@@ -132,22 +141,21 @@ class Louvain(Program):
         first = best = self._modularity((yield survey), total)
         for done in range(MAX_ROUNDS + 1):
             wishes = (yield Call(self.choose, total=total)).aggregates
-            if done == MAX_ROUNDS or wishes["promise"] / UNIT <= SETTLED * (best - first):
+            if done == MAX_ROUNDS or wishes["promise"] <= SETTLED * (best - first):
                 break
             share = 0.5
             while (reached := self._modularity((yield survey), total)) <= best:
                 if not share:  # even the best move is lost in rounding
-                    yield Call(self.retry, share=0.0, leader=-1)
-                    yield survey
                     return best > first
                 share = share / 2 if share * wishes["wishers"] > 2 else 0.0
                 yield Call(self.retry, share=share, leader=wishes["best"]["key"])
             best = reached
         return best > first
 
-    def _modularity(self, survey: Totals, total: int) -> float:
-        sums = survey.aggregates
-        return sums["inside"] / total - self.resolution * sums["expected"] / UNIT
+    def _modularity(self, survey: Totals, total: int) -> Fraction:
+        """In units, and exact: a float would hide what light edges gain beside a heavy one."""
+        inside, expected = survey.aggregates["inside"], survey.aggregates["expected"]
+        return Fraction(inside * UNIT, total) - Fraction(float(self.resolution)) * expected
 
     # The first level
 
@@ -157,12 +165,12 @@ class Louvain(Program):
 
     @phase(aggregates={"total": COUNT})
     def weigh(self, v: Batch, _: None, scale: int) -> None:
-        v.aggregate(total=np.ceil(np.ldexp(v.edges()["weight"], scale)).astype(np.int64))
+        v.aggregate(total=_rounded_up(v.edges()["weight"], scale))
 
     @phase(sends=COUNT, aggregates={"total": COUNT})
     def start(self, v: Batch, _: np.ndarray, scale: int) -> None:
         edges = v.edges("both")
-        weights = np.rint(np.ldexp(edges["weight"], scale)).astype(np.int64)
+        weights = _rounded_up(edges["weight"], scale)
         if not v.directed:  # a loop has two ends, but is listed once
             weights[edges.keys == v.keys[edges.owner]] *= 2
         v["community"] = v.keys
@@ -188,7 +196,7 @@ class Louvain(Program):
         starts, weights = unpack(v["weights"])
         loops, volumes = weights[starts[:-1]], v.ask(choices, "volume")
         wish, gain = _best_moves(
-            offsets, choices, pulls, volumes, loops, v["strength"], self.resolution / total
+            offsets, choices, pulls, volumes, loops, v["strength"], float(self.resolution) / total
         )
         wishing = gain > 0
         v.aggregate(
@@ -207,18 +215,46 @@ class Louvain(Program):
         v["label"] = np.where(moving, v["wish"], v["kept"])
         v.send(v["strength"], keys=v["label"], where=v["strength"] > 0)
 
+    # Splitting communities into components
+
+    @phase(asks=Ask("kept", at="neighbors"), sends=Min(Key))
+    def unite(self, v: Batch, _: np.ndarray) -> None:
+        """Start the search for components, on the links that lie inside a community."""
+        offsets, neighbors, weights = _read(v, "neighbors", "weights")
+        inside = (v.ask(neighbors, "kept") == v["kept"][owners(offsets)]) & (weights > 0)
+        offsets, neighbors = unpack(select(offsets, neighbors, inside))
+        self._unite(v, offsets, *distinct(neighbors))
+
+    @phase(sends=LOTTERY)
+    def draw_lots(self, v: Batch, _: np.ndarray) -> None:
+        """If its smallest member held each component, the first partition would hold most links."""
+        v.send(ticket=v.random(), key=v.keys, keys=v["component"], where=v["strength"] > 0)
+
+    @phase()
+    def elect(self, v: Batch, winner: dict[str, np.ndarray]) -> None:
+        v["label"] = np.where(v.received, winner["key"], v.keys)
+
+    @phase(asks=Ask("label", at="component"))
+    def follow(self, v: Batch, _: None) -> None:
+        v["label"] = v.ask(v["component"], "label")
+
     # Contracting
 
-    @phase(asks=Ask("kept", at="community"), sends=Group(keys=List(Key), weights=List("int64")))
-    def contract(self, v: Batch, _: np.ndarray) -> None:
-        """Send the links of each community to its vertex, added up within this partition first."""
-        v["community"] = v.ask(v["community"], "kept")
+    @phase(
+        asks=[Ask("label", at="community"), Ask("label", at="neighbors")],
+        sends=Group(keys=List(Key), weights=List("int64")),
+    )
+    def contract(self, v: Batch, _: None) -> None:
+        """Send the links of each component to its vertex, added up within this partition first."""
+        v["community"] = v.ask(v["community"], "label")
         nodes = np.flatnonzero(v["strength"])
-        labels, codes = distinct(v["kept"][nodes])
+        labels, codes = distinct(v["label"][nodes])
         sort = CountingSort(codes, len(labels))
         nodes = sort.apply(nodes)
-        links = _join(v["choices"].take(nodes), v["pulls"].take(nodes), sort.offsets)
-        offsets, keys, weights = _add_up(links, labels)
+        offsets, keys, weights = _join(
+            v["neighbors"].take(nodes), v["weights"].take(nodes), sort.offsets
+        )
+        offsets, keys, weights = _add_up((offsets, v.ask(keys, "label"), weights), labels)
         message = {"keys": pack(offsets, keys), "weights": pack(offsets, weights)}
         v.send(message, keys=labels, sender=nodes[sort.offsets[:-1]])
 
@@ -235,14 +271,10 @@ class Louvain(Program):
 
     # Naming each community after its smallest member
 
-    @phase(sends=Min(Key))
+    @phase(sends=LOTTERY)
     def enrol(self, v: Batch, _: np.ndarray) -> None:
         v["neighbors"] = v["weights"] = v["choices"] = v["pulls"] = empty_lists(len(v))
-        v.send(v.keys, keys=v["community"])
-
-    @phase()
-    def elect(self, v: Batch, smallest: np.ndarray) -> None:
-        v["label"] = np.where(v.received, smallest, v.keys)
+        v.send(ticket=0.0, key=v.keys, keys=v["community"])  # the smallest key wins the tie
 
     @phase(asks=Ask("label", at="community"))
     def name(self, v: Batch, _: None) -> None:
@@ -252,6 +284,11 @@ class Louvain(Program):
 def _headroom(total: int) -> int:
     """How often a total can be doubled, with room to count each edge at both of its ends."""
     return (UNIT // (2 * max(total, 1))).bit_length() - 1
+
+
+def _rounded_up(weights: np.ndarray, scale: int) -> np.ndarray:
+    """The weights times 2**scale as integers. None becomes 0, even where the product underflows."""
+    return np.maximum(np.ceil(np.ldexp(weights, scale)), weights > 0).astype(np.int64)
 
 
 def _in_units(values: np.ndarray) -> np.ndarray:

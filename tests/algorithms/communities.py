@@ -1,6 +1,17 @@
-"""NetworkX's score for a division into communities."""
+"""NetworkX's view of a division into communities."""
 
 import networkx as nx
+
+from tests.algorithms.support import smallest_of
+
+
+def assert_connected(edges, labels):
+    """Edges of positive weight inside the communities must join exactly their members."""
+    inside = nx.empty_graph(labels)
+    inside.add_edges_from(
+        (src, dst) for src, dst, *weight in edges if labels[src] == labels[dst] and weight != [0]
+    )
+    assert labels == smallest_of(nx.connected_components(inside))
 
 
 def expected_modularity(case, labels, resolution=1.0):

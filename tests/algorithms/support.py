@@ -20,6 +20,7 @@ IDS = {
     "str": lambda i: "zéAa"[i % 4] + str(i),
 }
 WEIGHTS = st.sampled_from([0.0, 0.1, 0.2, 0.3, 1.0, 2.0, 3.0])
+EXTREME_WEIGHTS = st.sampled_from([0.0, 5e-324, 1e-309, 3e-309, 1e-200, 1.0, 1e200, 5e307, 1.7e308])
 
 
 @dataclass(frozen=True)

@@ -4,14 +4,16 @@ from itertools import combinations, pairwise, product
 
 import igraph
 import networkx as nx
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bsp_dask as bsp
 from bsp_dask.algorithms.louvain import Louvain
-from tests.algorithms.communities import expected_modularity
+from tests.algorithms.communities import assert_connected, expected_modularity
 from tests.algorithms.support import (
+    EXTREME_WEIGHTS,
     Case,
     assert_resumes,
     cases,
@@ -19,7 +21,7 @@ from tests.algorithms.support import (
     graph_of,
     random_case,
     real,
-    smallest_of,
+    relabelled,
     values,
 )
 
@@ -29,7 +31,7 @@ def communities_of(graph, **parameters):
 
 
 def assert_no_merger_pays(case, labels, resolution=1.0):
-    assert labels == smallest_of(nx.utils.groups(labels).values())
+    assert_connected(case.edges, labels)
     reached = expected_modularity(case, labels, resolution)
     assert reached >= expected_modularity(case, {id: id for id in case.ids}, resolution) - 1e-9
     for one, other in combinations({*labels.values()}, 2):
@@ -50,6 +52,36 @@ def test_float_weights_give_one_result_on_any_partitions(case):
     assert communities_of(case.graph) == communities_of(replace(case, npartitions=4).graph)
 
 
+@settings(max_examples=5)
+@given(st.integers(0, 1000), st.sampled_from([0.5, 1.0, 3.0]), st.booleans())
+def test_communities_are_connected_among_hubs_loops_and_zero_weights(seed, resolution, directed):
+    draw = random.Random(seed)
+    pairs = [*nx.barabasi_albert_graph(300, 2, seed).edges, *((id, id) for id in range(0, 300, 7))]
+    edges = [(*pair, draw.choice([0, 1, 1, 1, 2])) for pair in pairs]
+    graph = graph_of(*edges, directed=directed, npartitions=1 + seed % 2)
+    assert_connected(edges, communities_of(graph, resolution=resolution, seed=seed))
+
+
+@settings(max_examples=6)
+@given(cases(weighted=True, weights=EXTREME_WEIGHTS))
+def test_communities_are_connected_under_extreme_weights(case):
+    assert_connected(case.edges, communities_of(case.graph))
+
+
+def test_no_vertex_is_left_behind_when_its_hub_moves_on():
+    edges = nx.barabasi_albert_graph(1500, 2, seed=5).edges
+    labels = communities_of(graph_of(*edges, directed=False))
+    assert_connected(edges, labels)
+    assert min(map(len, nx.utils.groups(labels).values())) > 1
+
+
+def test_a_long_thin_community_does_not_take_a_superstep_for_each_hop():
+    case = relabelled(nx.path_graph(3000), npartitions=2)
+    result, supersteps = counted(bsp.louvain, case.graph, resolution=0)
+    assert (result.compute()["community"] == 0).all()
+    assert supersteps < 200
+
+
 def test_on_the_cluster(client):
     case = random_case(vertices=12, edges=20)
     assert_no_merger_pays(case, communities_of(case.graph))
@@ -58,7 +90,9 @@ def test_on_the_cluster(client):
 def test_resumes_within_a_level_and_between_levels():
     graph, onto = (random_case(20, 40, npartitions=count).graph for count in (2, 1))
     phases = bsp.run(graph, Louvain()).history["phase"].tolist()
-    stops = [phases.index(phase) + 1 for phase in ("survey", "choose", "contract", "enrol")]
+    stops = [
+        phases.index(phase) + 1 for phase in ("survey", "choose", "unite", "contract", "enrol")
+    ]
     assert_resumes(bsp.louvain, graph, stops=stops, onto=onto)
 
 
@@ -91,9 +125,10 @@ def test_weights_decide_whatever_their_scale(unit):
     assert communities_of(square) == {1: 1, 2: 2, 3: 2, 4: 1}
 
 
-def test_one_heavy_edge_does_not_round_the_others_away():
-    pairs = [(id, id + 1, 1.0) for id in range(2, 4000, 2)]
-    assert communities_of(graph_of((0, 1, 1e15), *pairs)) == {id: id & ~1 for id in range(4000)}
+@pytest.mark.parametrize(("heavy", "light"), [(1e15, 1.0), (1e20, 1.0), (1e308, 1e-309)])
+def test_one_heavy_edge_does_not_round_the_others_away(heavy, light):
+    pairs = [(id, id + 1, light) for id in range(2, 4000, 2)]
+    assert communities_of(graph_of((0, 1, heavy), *pairs)) == {id: id & ~1 for id in range(4000)}
 
 
 def test_the_seed_decides_among_equal_divisions():
@@ -118,7 +153,12 @@ def test_is_as_good_as_igraph(shared, name, about):
     twin = igraph.Graph(len(labels), [*zip(*ends)])
     random.seed(0)  # igraph draws from it
     score = twin.modularity(labels.factorize()[0])
-    assert score == pytest.approx(twin.community_multilevel().modularity, abs=0.02)
+    assert score == pytest.approx(twin.community_multilevel().modularity, abs=0.01)
+    inside = twin.subgraph_edges(
+        np.flatnonzero(labels[edges["src"]].to_numpy() == labels[edges["dst"]].to_numpy()),
+        delete_vertices=False,
+    )
+    assert len(inside.connected_components()) == labels.nunique()
     assert score == pytest.approx(about, abs=0.02)
     assert bsp.modularity(graph, found) == pytest.approx(score)
 
