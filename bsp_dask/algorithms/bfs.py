@@ -14,8 +14,8 @@ from typing import Any
 import dask.dataframe as dd
 import numpy as np
 
+from bsp_dask.algorithms.parameters import check_count
 from bsp_dask.algorithms.sources import among, checked_sources
-from bsp_dask.errors import Error
 from bsp_dask.graph import Graph
 from bsp_dask.pregel import Batch, Call, Id, Key, Master, Min, Program, phase, run
 
@@ -49,8 +49,8 @@ def bfs(
     >>> bfs(graph, source=1).compute()["depth"].to_dict()
     {1: 0, 2: 1, 3: 2, 4: None}
     """
-    if max_depth is not None and not (isinstance(max_depth, int | np.integer) and max_depth >= 0):
-        raise Error(f"max_depth must be an integer of 0 or more, not {max_depth!r}.")
+    if max_depth is not None:
+        check_count("max_depth", max_depth)
     result = run(graph, Bfs(checked_sources(graph, source), max_depth), **options).vertices
     depth = result["depth"].astype("Int64").mask(result["depth"] == UNREACHED)
     return result.assign(depth=depth)[["depth", "predecessor"]]

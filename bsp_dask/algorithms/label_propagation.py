@@ -21,7 +21,7 @@ from typing import Any
 import dask.dataframe as dd
 import numpy as np
 
-from bsp_dask.errors import Error
+from bsp_dask.algorithms.parameters import check_count
 from bsp_dask.graph import Graph
 from bsp_dask.kernels.hashing import hash_column
 from bsp_dask.kernels.ids import distinct
@@ -54,8 +54,8 @@ def label_propagation(
     >>> label_propagation(graph, iterations=2).compute()["community"].to_dict()
     {1: 1, 2: 1, 3: 1, 4: 4, 5: 4, 6: 4}
     """
-    if iterations is not None and iterations < 0:
-        raise Error(f"iterations cannot be negative, as {iterations} is.")
+    if iterations is not None:
+        check_count("iterations", iterations)
     found = run(graph, LabelPropagation(iterations), **options).vertices[["community"]]
     return found.astype(found.index.dtype)
 

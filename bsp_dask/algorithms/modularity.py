@@ -5,8 +5,9 @@ edges, L that of the edges inside the community, and D the weighted degree of it
 Direction is ignored, repeated edges add up, and a loop adds twice to its vertex's degree. Weights
 must be finite and not negative.
 
-One superstep compares the ends of every edge. Communities can have any labels, which need not be
-vertices, so a groupby adds up their degrees.
+One superstep finds the heaviest weight, by which all are scaled so that no sum overflows. A second
+compares the ends of every edge. Communities can have any labels, which need not be vertices, so a
+groupby adds up their degrees.
 """
 
 import math
@@ -16,9 +17,10 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
+from bsp_dask.algorithms.parameters import check_factor
 from bsp_dask.errors import Error
 from bsp_dask.graph import Graph
-from bsp_dask.pregel import Ask, Batch, Program, Sum, phase, run
+from bsp_dask.pregel import Ask, Batch, Call, Master, Max, Program, Sum, phase, run
 
 
 def modularity(
@@ -47,7 +49,7 @@ def modularity(
     >>> modularity(graph, pd.Series({1: "a", 2: "a", 3: "b", 4: "b"}))
     0.5
     """
-    check_resolution(resolution)
+    check_factor("resolution", resolution)
     graph.require_weights()
     last = run(graph.with_columns(_as_frame(communities)), Modularity(), progress=False)
     total = last.aggregates["total"]
@@ -56,12 +58,7 @@ def modularity(
     members = last.vertices[["community", "strength"]]
     volumes = members.groupby("community")["strength"].sum(split_out=graph.npartitions)
     expected = ((volumes / total) ** 2).sum().compute()
-    return float(last.aggregates["inside"] / total - resolution * expected)
-
-
-def check_resolution(resolution: float) -> None:
-    if not 0 <= resolution < math.inf:
-        raise Error(f"resolution must be finite and not negative, but is {resolution}.")
+    return float(last.aggregates["inside"] / total - float(resolution) * expected)
 
 
 def _as_frame(communities: dd.DataFrame | pd.DataFrame | dd.Series | pd.Series) -> dd.DataFrame:
@@ -81,11 +78,19 @@ def _as_frame(communities: dd.DataFrame | pd.DataFrame | dd.Series | pd.Series) 
 class Modularity(Program):
     state = {"strength": 0.0}
 
+    def master(self) -> Master:
+        heaviest = (yield Call(self.measure)).aggregates["heaviest"]
+        yield Call(self.compare, scale=-math.frexp(heaviest)[1])
+
+    @phase(aggregates={"heaviest": Max("float64")})
+    def measure(self, v: Batch, _: None) -> None:
+        v.aggregate(heaviest=v.edges()["weight"])
+
     @phase(
         asks=Ask("community", along="out"),
         aggregates={"inside": Sum("float64"), "total": Sum("float64")},
     )
-    def compare(self, v: Batch, _: None) -> None:
+    def compare(self, v: Batch, _: None, scale: int) -> None:
         if (unlabelled := pd.isna(v["community"])).any():
             raise Error(
                 f"Vertex {v.ids[unlabelled].tolist()[0]!r} has no community. Label every vertex."
@@ -93,13 +98,14 @@ class Modularity(Program):
         edges = v.edges()
         neighbors, codes = edges.neighbors
         labels, _names = pd.factorize(np.append(v["community"], v.ask(neighbors, "community")))
-        inside = edges["weight"] * (labels[edges.owner] == labels[len(v) :][codes])
-        strength = v.degree("both", weighted=True)
+        weights = np.ldexp(edges["weight"], scale)
+        if not v.directed:  # an edge is listed at both of its ends, but a loop only once
+            weights[edges.keys == v.keys[edges.owner]] *= 2
+        inside = weights * (labels[edges.owner] == labels[len(v) :][codes])
+        strength = np.bincount(edges.owner, weights, len(v))
         if v.directed:
+            back = v.edges("in")
             inside = 2 * inside
-        else:  # an edge is listed at both of its ends, but a loop only once
-            loops = edges["weight"] * (edges.keys == v.keys[edges.owner])
-            inside, strength = inside + loops, strength + np.bincount(edges.owner, loops, len(v))
+            strength = strength + np.bincount(back.owner, np.ldexp(back["weight"], scale), len(v))
         v["strength"] = strength
         v.aggregate(inside=inside, total=strength)
-        v.vote_to_halt()

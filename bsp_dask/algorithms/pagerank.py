@@ -17,13 +17,17 @@ from typing import Any
 import dask.dataframe as dd
 import numpy as np
 
+from bsp_dask.algorithms.parameters import check_count
 from bsp_dask.errors import Error, NotConverged
 from bsp_dask.graph import Graph
-from bsp_dask.pregel import Batch, Call, Id, Master, Program, Sum, phase, run
+from bsp_dask.pregel import Batch, Call, Edges, Id, Master, Program, Sum, phase, run
 
 TOTALS = {"change": Sum("float64"), "dangling": Sum("float64")}
 # Without damping nothing bounds the iterations: a periodic graph oscillates for ever.
 UNDAMPED_ITERATIONS = 1000
+# Dividing a rank by an out-weight beyond these bounds could overflow or underflow.
+LIGHTEST, HEAVIEST = 1e-150, 1e150
+EXTREME = -1.0
 
 
 def pagerank(
@@ -64,17 +68,27 @@ def pagerank(
         raise Error(f"damping must lie between 0 and 1, not {damping}.")
     if not tolerance > 0:
         raise Error(f"tolerance must be above 0, not {tolerance}.")
-    if iterations is not None and iterations < 0:
-        raise Error(f"iterations cannot be negative, as {iterations} is.")
+    if iterations is not None:
+        check_count("iterations", iterations)
     if personalization is not None:
-        personalization = dict(personalization.items())
-        weights = np.array([*personalization.values()], float)
-        if not (0 < weights.sum() < math.inf and weights.min() >= 0):
-            raise Error("personalization needs finite weights, none negative and one above 0.")
+        personalization = _checked(personalization)
         graph.keys(personalization, "personalization id")
     graph.require_weights()
     program = PageRank(damping, tolerance, iterations, personalization)
     return run(graph, program, **options).vertices[["pagerank"]]
+
+
+def _checked(personalization: Mapping[Id, float]) -> dict[Id, float]:
+    by_id = dict(personalization.items())
+    if len(by_id) < len(personalization):
+        raise Error("personalization repeats an id. Add up the weights of each id first.")
+    try:
+        weights = np.array([*by_id.values()], float)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise Error(f"personalization needs weights that a float can hold: {error}.") from None
+    if not (0 < weights.max(initial=0) < math.inf and weights.min() >= 0):
+        raise Error("personalization needs finite weights, none negative and one above 0.")
+    return by_id
 
 
 @dataclass(frozen=True)
@@ -84,13 +98,14 @@ class PageRank(Program):
     iterations: int | None = None
     personalization: Mapping[Id, float] | None = None
 
-    # `share` is the part of its rank that a vertex sends for each unit of weight.
+    # `share` is the part of its rank that a vertex sends for each unit of weight, or EXTREME.
     state = {"pagerank": 0.0, "share": 0.0, "jump": 0.0}
 
     def master(self) -> Master:
         totals = (yield Call(self.start)).aggregates
+        damping = float(self.damping)  # a float32 would round the sum below to its own precision
         for iteration in count(1) if self.iterations is None else range(self.iterations):
-            jumping = 1 - self.damping + self.damping * totals["dangling"]
+            jumping = 1 - damping + damping * totals["dangling"]
             totals = (yield Call(self.spread, jumping=jumping)).aggregates
             if self.iterations is None and self._converged(totals["change"], iteration):
                 return
@@ -98,7 +113,9 @@ class PageRank(Program):
     @phase(sends=Sum("float64"), aggregates=TOTALS)
     def start(self, v: Batch, _: np.ndarray) -> None:
         out_weight = v.degree(weighted=True)
-        v["share"] = np.divide(1, out_weight, out=np.zeros(len(v)), where=out_weight > 0)
+        ordinary = (out_weight > LIGHTEST) & (out_weight < HEAVIEST)
+        share = np.where(out_weight > 0, EXTREME, 0)
+        v["share"] = np.divide(1, out_weight, out=share, where=ordinary)
         v["jump"] = self._jump(v)
         self._publish(v, np.full(len(v), 1 / v.num_vertices))
 
@@ -109,13 +126,18 @@ class PageRank(Program):
     def _publish(self, v: Batch, rank: np.ndarray) -> None:
         v.aggregate(change=abs(rank - v["pagerank"]), dangling=rank * (v["share"] == 0))
         v["pagerank"] = rank
-        v.send_to_neighbors(rank * v["share"], times="weight")
+        if v["share"].min() == EXTREME:
+            edges = v.edges()
+            v.send(rank[edges.owner] * _probabilities(edges), keys=edges.keys)
+        else:
+            v.send_to_neighbors(rank * v["share"], times="weight")
 
     def _jump(self, v: Batch) -> np.ndarray | float:
         if self.personalization is None:
             return 1 / v.num_vertices
         at = v.find(self.personalization)
         weights = np.array([*self.personalization.values()], float)
+        weights /= weights.max()  # so that their sum cannot overflow
         return np.bincount(at[at >= 0], weights[at >= 0], len(v)) / math.fsum(weights)
 
     def _converged(self, change: float, iteration: int) -> bool:
@@ -133,3 +155,11 @@ class PageRank(Program):
                 "tolerance, lower the damping, or ask for a number of iterations."
             )
         return False
+
+
+def _probabilities(edges: Edges) -> np.ndarray:
+    """Each edge's part of its vertex's out-weight, for weights of any magnitude."""
+    heaviest = np.zeros(len(edges.offsets) - 1)
+    np.maximum.at(heaviest, edges.owner, edges["weight"])
+    relative = edges["weight"] / np.where(heaviest > 0, heaviest, 1)[edges.owner]
+    return relative / np.maximum(np.bincount(edges.owner, relative), 1)[edges.owner]

@@ -8,9 +8,11 @@ so a route of n vertices takes log2(n) + 2 supersteps, and only the route reache
 from dataclasses import dataclass
 from typing import Any
 
+import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_float_dtype, is_integer_dtype
 
 from bsp_dask.algorithms.sources import among
 from bsp_dask.errors import Error
@@ -24,7 +26,7 @@ def path(result: dd.DataFrame | pd.DataFrame, target: Id) -> list[Id]:
     Parameters
     ----------
     result : Dask or pandas DataFrame
-        What `shortest_paths` or `bfs` returned, or the same read back from Parquet.
+        What `shortest_paths` or `bfs` returned, or the same read back from a file.
     target : id
         Where the route ends.
 
@@ -56,7 +58,20 @@ def _tree(result: Any) -> Graph:
     reached = (table[length] < np.inf).fillna(False).astype(bool)
     vertices = table[["id"]].assign(reached=reached)
     edges = table[["id", "predecessor"]].dropna()
+    if is_integer_dtype(table["id"].dtype) and is_float_dtype(edges["predecessor"].dtype):
+        edges = edges.assign(predecessor=_as_integers(edges["predecessor"]))
     return Graph(edges, vertices, src="id", dst="predecessor")
+
+
+def _as_integers(predecessors: Any) -> Any:
+    """Undo the conversion to floats that pandas applies to integers with nulls, as from CSV."""
+    (rounded,) = dask.compute((predecessors.abs() >= 2**53).any())
+    if rounded:
+        raise Error(
+            "The predecessors were read as floats, which round ids of 2**53 and more. Read the "
+            "result again with dtype_backend='pyarrow', or write it as Parquet."
+        )
+    return predecessors.astype("int64")
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,11 @@ room, and keeps the best. The paper also passes on semi-clusters that a vertex i
 does not, so every semi-cluster is connected. A lone vertex has no pairs to score, and ranks last.
 
 Lists only ever improve, so the search ends by itself. An iteration is one superstep, and there are
-two more.
+two more. Weights whose sums could overflow are scaled down first, which takes a third.
 """
 
 import math
+import sys
 from dataclasses import dataclass
 from itertools import count
 from typing import Any
@@ -22,6 +23,7 @@ import dask.dataframe as dd
 import numpy as np
 import pyarrow as pa
 
+from bsp_dask.algorithms.parameters import check_count, check_factor
 from bsp_dask.errors import Error
 from bsp_dask.graph import Graph
 from bsp_dask.kernels.hashing import hash_column
@@ -29,7 +31,7 @@ from bsp_dask.kernels.ids import distinct
 from bsp_dask.kernels.jit import inline, kernel
 from bsp_dask.kernels.lists import empty_lists, pack, select, unpack
 from bsp_dask.kernels.sorting import offsets_of, owners
-from bsp_dask.pregel import Ask, Batch, Call, Key, List, Master, Max, Program, phase, run
+from bsp_dask.pregel import Ask, Batch, Call, Key, List, Master, Max, Program, Totals, phase, run
 
 # `volume` is the members' weighted degree, 2I + B. `mark` is the sum of their hashes, which tells
 # one set from another whatever the order in which they joined.
@@ -38,6 +40,7 @@ RECORD = np.dtype([*FIGURES.items()])
 # A vertex's bond to a semi-cluster is the weight of its edges to the members, or this if it is one.
 MEMBER = -np.inf
 NEWS = Max("bool")  # it only wakes its receiver
+SHRINK = 64  # no sum of weights overflows once they are divided by 2 to this power
 
 
 def semi_clustering(
@@ -75,14 +78,11 @@ def semi_clustering(
     >>> semi_clustering(graph, max_size=3).compute()["clusters"][1][0]
     {'members': [1, 2, 3], 'score': 0.8333333333333334}
     """
-    if max_clusters < 1:
-        raise Error(f"max_clusters must be at least 1, not {max_clusters}.")
-    if max_size < 2:
-        raise Error(f"max_size must be at least 2, not {max_size}.")
-    if not 0 <= boundary_factor < math.inf:
-        raise Error(f"boundary_factor must be finite and not negative, but is {boundary_factor}.")
-    if iterations is not None and iterations < 0:
-        raise Error(f"iterations cannot be negative, as {iterations} is.")
+    check_count("max_clusters", max_clusters, 1)
+    check_count("max_size", max_size, 2)
+    check_factor("boundary_factor", boundary_factor)
+    if iterations is not None:
+        check_count("iterations", iterations)
     graph.require_weights()
     program = SemiClustering(max_clusters, max_size, float(boundary_factor), iterations)
     return run(graph, program, **options).vertices[["clusters"]]
@@ -102,22 +102,33 @@ class SemiClustering(Program):
     }
 
     def master(self) -> Master:
-        yield Call(self.start)
+        scale = self._scale((yield Call(self.start)))
+        scaled: dict[str, Any] = {"scale": scale} if scale else {}
+        if scale:
+            yield Call(self.start, **scaled)
         for _ in count() if self.iterations is None else range(self.iterations):
-            if (yield Call(self.grow)).halted:
+            if (yield Call(self.grow, **scaled)).halted:
                 break
-        yield Call(self.finish, wake=True)
+        yield Call(self.finish, wake=True, **scaled)
 
-    @phase()
-    def start(self, v: Batch, _: None) -> None:
+    def _scale(self, start: Totals) -> int:
+        """The power of 2, at most 0, that keeps every volume and its cost within a float."""
+        strongest = start.aggregates.get("strongest", 0.0)  # older snapshots do not log it
+        factors = strongest, min(self.max_size, start.active), 1 + self.boundary_factor
+        bits = SHRINK + sum(math.log2(factor) for factor in factors) if strongest > 0 else 0
+        return min(0, sys.float_info.max_exp - 2 - math.ceil(bits))
+
+    @phase(aggregates={"strongest": Max("float64")})
+    def start(self, v: Batch, _: None, scale: int = 0) -> None:
         edges = v.edges("both")
         weights = edges["weight"] * (edges.keys != v.keys[edges.owner])
-        v["strength"] = np.bincount(edges.owner, weights, len(v))
+        v.aggregate(strongest=np.bincount(edges.owner, np.ldexp(weights, -SHRINK), len(v)))
+        v["strength"] = np.bincount(edges.owner, np.ldexp(weights, scale), len(v))
         each = np.arange(len(v) + 1)
         v["best"] = pack(each, _clusters(pack(each, v.keys), _alone(v)))
 
     @phase(asks=Ask("best", along="both"), sends=NEWS)
-    def grow(self, v: Batch, _: np.ndarray) -> None:
+    def grow(self, v: Batch, _: np.ndarray, scale: int = 0) -> None:
         edges = v.edges("both")
         neighbors, ends = edges.neighbors
         # List i is that of the batch's vertex i, and the neighbours' come after those.
@@ -128,7 +139,7 @@ class SemiClustering(Program):
         seen, offers, bonds = _offers(
             edges.offsets,
             ends + len(v),
-            edges["weight"],
+            np.ldexp(edges["weight"], scale),
             lists,
             holders,
             bounds,
@@ -137,8 +148,9 @@ class SemiClustering(Program):
         )
         figures = _figures(known)
         room = figures["size"] < self.max_size
+        most = min(int(self.max_clusters), len(offers))  # the kernel adds it to 64-bit offsets
         kept, picks, figures = _best(
-            seen, offers, bonds, figures, room, _alone(v), self.max_clusters, self.boundary_factor
+            seen, offers, bonds, figures, room, _alone(v), most, self.boundary_factor
         )
 
         owner, sources, joined = owners(kept), offers[picks], bonds[picks] != MEMBER
@@ -149,11 +161,19 @@ class SemiClustering(Program):
         v.vote_to_halt()
 
     @phase()
-    def finish(self, v: Batch, _: np.ndarray) -> None:
+    def finish(self, v: Batch, _: np.ndarray, scale: int = 0) -> None:
         offsets, best = unpack(v["best"])
-        members, score = best.field("members"), best.field("score")
-        found = pa.StructArray.from_arrays([members, score], ["members", "score"])
-        v["clusters"] = select(offsets, found, best.field("size").to_numpy() > 1)
+        scored = best.field("size").to_numpy() > 1
+        with np.errstate(over="ignore"):
+            score = np.ldexp(best.field("score").to_numpy(), -scale)
+        if (overflowed := scored & ~np.isfinite(score)).any():
+            id = v.ids[owners(offsets)[overflowed]].tolist()[0]
+            raise Error(
+                f"A semi-cluster of vertex {id!r} has a score too large for a float. Divide the "
+                "weights by a constant."
+            )
+        found = pa.StructArray.from_arrays([best.field("members"), score], ["members", "score"])
+        v["clusters"] = select(offsets, found, scored)
         v["best"] = empty_lists(len(v))
 
 

@@ -12,6 +12,8 @@ from bsp_dask.pregel import Batch, Id
 
 def checked_sources(graph: Graph, source: Id | Iterable[Id]) -> tuple[Id, ...]:
     """Sorted and distinct, so that a run resumes in whatever order they are given."""
+    if hasattr(source, "columns"):  # iterating over a table gives the names of its columns
+        raise Error("The source is a table. Give its column of ids, or a list of them.")
     several = isinstance(source, Iterable) and not isinstance(source, str | bytes)
     ids: list[Any] = [*source] if several else [source]  # type: ignore[misc]
     if not ids:

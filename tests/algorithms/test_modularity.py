@@ -27,6 +27,15 @@ def test_the_two_clubs_of_zachary():
     assert bsp.modularity(graph, clubs) == pytest.approx(0.3582, abs=1e-4)
 
 
+@pytest.mark.parametrize("directed", [True, False])
+@pytest.mark.parametrize("unit", [5e-324, 1e-309, 1.7e308])
+def test_the_scale_of_the_weights_does_not_matter(unit, directed):
+    pairs = [(1, 1), (1, 2), (2, 3), (3, 4)]
+    graph = graph_of(*((*pair, unit) for pair in pairs), directed=directed)
+    found = bsp.modularity(graph, pd.Series({1: 0, 2: 0, 3: 1, 4: 1}))
+    assert found == pytest.approx(3 / 4 - (5 / 8) ** 2 - (3 / 8) ** 2)
+
+
 def test_scores_a_result_on_the_cluster(client):
     case = random_case()
     found = bsp.label_propagation(case.graph, iterations=2)

@@ -1,12 +1,16 @@
 import math
+from fractions import Fraction
 
 import networkx as nx
+import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bsp_dask as bsp
 from tests.algorithms.support import (
+    EXTREME_WEIGHTS,
     GRAPHALYTICS,
     assert_resumes,
     cases,
@@ -82,6 +86,35 @@ def test_a_zero_weight_is_never_followed_and_a_negative_one_is_refused():
         ranks(graph_of(*edges, (1, 3, -1)))
 
 
+@pytest.mark.parametrize("weight", [1e308, 1e-309])
+def test_the_scale_of_the_weights_does_not_matter(weight):
+    graph = graph_of((1, 2, weight), (1, 3, weight), (2, 1, weight), (3, 1, weight))
+    assert ranks(graph) == pytest.approx({1: 0.486486, 2: 0.256757, 3: 0.256757}, abs=1e-6)
+
+
+@settings(max_examples=12)
+@given(cases(weighted=True, weights=EXTREME_WEIGHTS, min_vertices=2))
+def test_each_vertex_may_have_weights_of_another_magnitude(case):
+    exact = nx.MultiDiGraph(case.twin)
+    for *_, edge in exact.edges(data=True):
+        edge["weight"] = Fraction(edge["weight"])
+    totals = dict(exact.out_degree(weight="weight"))
+    for src, _, edge in exact.edges(data=True):
+        edge["weight"] = float(edge["weight"] / (totals[src] or 1))
+    assert ranks(case.graph, damping=0.3) == pytest.approx(nx.pagerank(exact, 0.3, tol=1e-13))
+
+
+@pytest.mark.parametrize("unit", [5e-324, 5e307])
+def test_the_scale_of_the_personalization_does_not_matter(unit):
+    found = ranks(graph_of((1, 2)), damping=0, personalization={1: unit, 2: 3 * unit})
+    assert found == pytest.approx({1: 0.25, 2: 0.75})
+
+
+def test_a_float32_damping_does_not_round_the_ranks():
+    found = ranks(graph_of((1, 2), (2, 3)), damping=np.float32(0.3))
+    assert math.fsum(found.values()) == pytest.approx(1, abs=1e-14)
+
+
 def test_stays_within_its_bound_on_supersteps():
     # The ranks of 1 and 2 swing for as long as any can.
     graph = graph_of((1, 2), (2, 1), (3, 1))
@@ -103,6 +136,10 @@ def test_a_run_that_cannot_converge_raises_unless_iterations_are_given():
         ({"damping": math.nan}, "damping"),
         ({"tolerance": 0}, "tolerance"),
         ({"iterations": -1}, "iterations"),
+        ({"iterations": 2.5}, "iterations"),
+        ({"personalization": {1: 10**400}}, "personalization"),
+        ({"personalization": {1: 1, 2: math.nan}}, "personalization"),
+        ({"personalization": pd.Series([1, 1, 1], [1, 1, 2])}, "repeats an id"),
         ({"personalization": {}}, "personalization"),
         ({"personalization": {1: 2, 2: -1}}, "personalization"),
         ({"personalization": {9: 1}}, "id 9 is not in the graph"),

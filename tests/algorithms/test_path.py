@@ -39,6 +39,20 @@ def test_takes_a_result_that_was_written_and_read_back(search, tmp_path):
         assert bsp.path(table, 2) == [3, 1, 2]
 
 
+@pytest.mark.parametrize("read_csv", [pd.read_csv, dd.read_csv])
+def test_takes_predecessors_that_csv_turned_into_floats(read_csv, tmp_path):
+    bsp.write(bsp.bfs(graph_of((3, 0), (0, -2), (4, 3)), source=3), tmp_path / "out.csv")
+    assert bsp.path(read_csv(tmp_path / "out.csv"), -2) == [3, 0, -2]
+
+
+def test_predecessors_that_floats_have_rounded_are_refused(tmp_path):
+    odd, file = 2**53 + 1, tmp_path / "out.csv"
+    bsp.write(bsp.bfs(graph_of((1, odd), (1, odd - 1), (odd, 2)), source=1), file)
+    with pytest.raises(bsp.Error, match="dtype_backend='pyarrow'"):
+        bsp.path(pd.read_csv(file), 2)
+    assert bsp.path(pd.read_csv(file, dtype_backend="pyarrow"), 2) == [1, odd, 2]
+
+
 def test_the_route_to_a_source_is_itself_and_to_an_unreached_vertex_is_empty():
     result = bsp.bfs(graph_of((1, 2)), source=2).compute()
     assert (bsp.path(result, 2), bsp.path(result, 1)) == ([2], [])

@@ -1,3 +1,4 @@
+import sys
 from dataclasses import replace
 from math import comb
 
@@ -84,9 +85,33 @@ def test_an_iteration_adds_one_member():
     assert clusters_of(graph, iterations=0)[0] == []
 
 
+def test_scores_are_right_although_sums_of_the_weights_overflow():
+    triangles = [(1, 2), (2, 3), (3, 1)], [(4, 5), (5, 6), (6, 4)]
+    edges = [(*pair, unit) for unit, pairs in zip([1e308, 1e-309], triangles) for pair in pairs]
+    found = clusters_of(graph_of(*edges, npartitions=2))
+    assert found[1][0] == {"members": [1, 2, 3], "score": pytest.approx(1e308)}
+    assert found[4][0] == {"members": [4, 5, 6], "score": pytest.approx(1e-309, rel=1e-9, abs=0)}
+
+
+def test_a_score_that_overflows_is_refused():
+    with pytest.raises(bsp.Error, match="vertex 1 has a score too large"):
+        clusters_of(graph_of((1, 2, 1e308), (2, 1, 1e308)))
+
+
+def test_the_largest_integer_sets_no_limit():
+    found = clusters_of(graph_of((1, 2), (2, 3)), max_clusters=sys.maxsize, max_size=sys.maxsize)
+    assert sorted(cluster["members"] for cluster in found[2]) == [[1, 2], [1, 2, 3], [2, 3]]
+
+
 @pytest.mark.parametrize(
     ("name", "value"),
-    [("max_clusters", 0), ("max_size", 1), ("boundary_factor", float("nan")), ("iterations", -1)],
+    [
+        ("max_clusters", 0),
+        ("max_size", 2.5),
+        ("max_size", 1),
+        ("boundary_factor", float("nan")),
+        ("iterations", -1),
+    ],
 )
 def test_bad_parameters_are_refused(name, value):
     with pytest.raises(bsp.Error, match=name):

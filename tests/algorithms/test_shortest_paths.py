@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import networkx as nx
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -114,6 +115,7 @@ def test_roads_take_under_100_supersteps(shared):
         ("1", "ids are integers"),
         (None, "source None"),
         ([], "no source"),
+        (pd.DataFrame({1: [2]}), "source is a table"),
     ],
 )
 def test_a_bad_source_is_named(source, message):
@@ -125,6 +127,12 @@ def test_a_bad_source_is_named(source, message):
 def test_a_bad_weight_is_refused(weight):
     with pytest.raises(bsp.Error, match="edge from 2"):
         bsp.shortest_paths(graph_of((1, 2, 1), (2, 3, weight)), source=1)
+
+
+def test_only_the_shortest_path_must_fit_a_float():
+    graph = graph_of((1, 2, 1e308), (2, 3, 1e308), (1, 4, 5e-324), (4, 3, 5e-324))
+    result = bsp.shortest_paths(graph, source=1)
+    assert values(result, "distance") == {1: 0, 2: 1e308, 3: 1e-323, 4: 5e-324}
 
 
 def test_a_distance_that_overflows_is_not_called_unreachable():
