@@ -52,11 +52,11 @@ def test_float_weights_give_one_result_on_any_partitions(case):
     assert communities_of(case.graph) == communities_of(replace(case, npartitions=4).graph)
 
 
-@settings(max_examples=5)
+@settings(max_examples=4)
 @given(st.integers(0, 1000), st.sampled_from([0.5, 1.0, 3.0]), st.booleans())
 def test_communities_are_connected_among_hubs_loops_and_zero_weights(seed, resolution, directed):
     draw = random.Random(seed)
-    pairs = [*nx.barabasi_albert_graph(300, 2, seed).edges, *((id, id) for id in range(0, 300, 7))]
+    pairs = [*nx.barabasi_albert_graph(2000, 2, seed).edges, *((id, id) for id in range(300))]
     edges = [(*pair, draw.choice([0, 1, 1, 1, 2])) for pair in pairs]
     graph = graph_of(*edges, directed=directed, npartitions=1 + seed % 2)
     assert_connected(edges, communities_of(graph, resolution=resolution, seed=seed))
