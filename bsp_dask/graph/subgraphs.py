@@ -12,8 +12,10 @@ from bsp_dask.errors import Error
 from bsp_dask.graph.adjacency import Adjacency
 from bsp_dask.graph.frames import to_pandas
 from bsp_dask.graph.layout import Direction, Vertices
+from bsp_dask.graph.notes import EdgeNotes
 from bsp_dask.graph.operations import rebuilt, renamed_edges
 from bsp_dask.graph.partitioned import Partitioned
+from bsp_dask.graph.query import NOT_BOOLEAN, Query
 from bsp_dask.kernels.ids import distinct
 from bsp_dask.kernels.sorting import runs
 from bsp_dask.runtime import Parts, barrier, each, exchange, persist
@@ -29,7 +31,12 @@ def filter_vertices(graph: Partitioned, condition: Condition) -> Partitioned:
 
 def filter_edges(graph: Partitioned, condition: Condition) -> Partitioned:
     schema, shipped = graph.edge_table_schema(), _ship(condition)
-    return rebuilt(graph, each("filter", _passing_edges, graph.edge_tables(), schema, shipped))
+    if "weight" in schema.names and graph.notes.weight_type in (pa.float16(), pa.float32()):
+        # Widened to float64, a stored 0.9 is 0.89999998 and would fail `weight >= 0.9`.
+        position = schema.get_field_index("weight")
+        schema = schema.set(position, schema.field(position).with_type(pa.float32()))
+    edges = each("filter", _passing_edges, graph.edge_tables(), schema, shipped, graph.notes)
+    return rebuilt(graph, edges)
 
 
 def neighborhood(
@@ -78,41 +85,35 @@ def _ship(condition: Condition) -> Shipped[Condition]:
     return Shipped(condition, condition)
 
 
-def _passing_edges(edges: pa.Table, schema: pa.Schema, shipped: Shipped[Condition]) -> pa.Table:
-    return edges.filter(_test(edges, schema, shipped, indexed=False))
+def _passing_edges(
+    edges: pa.Table, schema: pa.Schema, shipped: Shipped[Condition], notes: EdgeNotes
+) -> pa.Table:
+    try:
+        return edges.filter(_test(edges, schema, shipped, indexed=False))
+    except (AttributeError, Error, KeyError, NameError) as error:
+        # pandas and Query both quote the name that they miss.
+        for name in notes.left_out:
+            if repr(name) in str(error.__cause__ or error):
+                notes.refuse_left_out(name)
+        raise
 
 
 def _test(
     table: pa.Table, schema: pa.Schema, shipped: Shipped[Condition], indexed: bool = True
 ) -> np.ndarray:
     """Whether each row meets the condition. Where it gives null, the row does not."""
-    condition, frame = shipped.open(), to_pandas(table, schema, indexed)
-    if not len(frame):
+    condition = shipped.open()
+    if not len(table):
         return np.empty(0, bool)
-    mask = _query(frame, condition) if isinstance(condition, str) else condition(frame)
+    if isinstance(condition, str):
+        return Query(condition, table, schema, indexed).passing()
+    frame = to_pandas(table, schema, indexed)
+    mask = condition(frame)
     if np.shape(mask) != (len(frame),) or pd.api.types.infer_dtype(mask) != "boolean":
-        raise Error("A condition must give True or False for each row, as 'weight > 1' does.")
+        raise Error(NOT_BOOLEAN)
     if isinstance(mask, pd.Series) and not mask.index.equals(frame.index):
         raise Error("A condition gave a series with another index. Keep the rows as they come.")
     return pd.Series(mask).astype("boolean").fillna(False).to_numpy(bool)
-
-
-def _query(frame: pd.DataFrame, query: str) -> Any:
-    try:
-        return frame.eval(query, local_dict={}, global_dict={})
-    except (
-        AttributeError,
-        NameError,
-        NotImplementedError,
-        SyntaxError,
-        TypeError,
-        ValueError,
-    ) as e:
-        columns = ", ".join(map(repr, filter(None, [frame.index.name, *frame.columns])))
-        raise Error(
-            f"The query {query!r} failed: {e}. The columns are {columns}. To use variables of "
-            "your own, pass a function."
-        ) from None
 
 
 # Neighbourhoods

@@ -1,5 +1,6 @@
 """From a path, folder, glob or URL to its files, and from files to pieces of work."""
 
+import posixpath
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -12,14 +13,12 @@ import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
 from bsp_dask.errors import Error
+from bsp_dask.io.table_formats import enclosing_table
 from bsp_dask.runtime.store import redact
 
 Location = str | PathLike[str]
 StorageOptions = Mapping[str, Any] | None
 T = TypeVar("T")
-
-# Tables whose folder also holds files of deleted rows, which only their log tells apart.
-_TABLE_LOGS = {"_delta_log": "Delta", ".hoodie": "Hudi"}
 
 
 @dataclass(frozen=True)
@@ -31,6 +30,11 @@ class File:
 
     def __str__(self) -> str:
         return shown(self.fs, self.path)
+
+    @property
+    def folders(self) -> dict[str, str | None]:
+        """Like `partition`, with the folders above the one that the user named."""
+        return _partition(posixpath.normpath(self.path))
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
@@ -76,13 +80,13 @@ def locate(
 def find(location: Location, storage_options: StorageOptions = None) -> list[File]:
     """The data files at a location, in order of their paths."""
     fs, path = locate(location, storage_options)
-    name = shown(fs, path)
+    name, listed = shown(fs, path), None
     with reporting(f"read {name}"):
         # A literal name comes first, since `edges [old].csv` is also a glob.
         if fs.isfile(path):
-            return [File(fs, path, fs.size(path))]
-        if fs.isdir(path):
-            root, found = path, fs.find(path, detail=True)
+            root, found = path, {path: {"name": path, "type": "file", "size": fs.size(path)}}
+        elif fs.isdir(path):
+            root, listed, found = path, path, fs.find(path, detail=True)
         elif magic := re.search(r"[*?[]", path):
             root, found = path[: magic.start()].rpartition("/")[0], fs.glob(path, detail=True)
             for match, info in list(found.items()):
@@ -97,21 +101,22 @@ def find(location: Location, storage_options: StorageOptions = None) -> list[Fil
         files = [
             File(fs, match, _size(fs, info), _partition(match[len(root) :]))
             for match, info in sorted(found.items())
-            if _is_data(match[len(root) :], name) and _is_file(fs, info)
+            if _is_data(match[len(root) :]) and _is_file(fs, info)
         ]
+        if table := enclosing_table(fs, [file.path for file in files], listed, found):
+            raise Error(
+                f"Cannot read {name}: {shown(fs, table.folder)} is {table.format} table, whose "
+                "files may hold rows that were deleted or replaced. Read its live rows with "
+                f"{table.reader}, and pass them to Graph or save them as Parquet in another folder."
+            )
     if not files:
         raise Error(f"There is no such file, nor a folder with data: {name}. Check the path.")
     return files
 
 
-def _is_data(relative: str, table: str) -> bool:
+def _is_data(relative: str) -> bool:
     """Whether a file is no marker, checksum or work file, as Spark and Hive leave them."""
     parts = relative.split("/")
-    for log in _TABLE_LOGS.keys() & parts:
-        raise Error(
-            f"{table} is a {_TABLE_LOGS[log]} table, whose files may hold deleted rows. "
-            "Export it as plain Parquet, or read it as a Dask frame for Graph."
-        )
     hidden = any(part.startswith((".", "_")) and "=" not in part for part in parts)
     return not hidden and not relative.endswith(("$folder$", "/"))
 

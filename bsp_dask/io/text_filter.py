@@ -1,13 +1,14 @@
 """Filters on text, whose columns have no type until a condition asks for one."""
 
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
+from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from bsp_dask.io import values
+from bsp_dask.graph.compare import EXACT_FLOATS, Comparison, passed
 from bsp_dask.io.filters import Filter
 
 
@@ -22,22 +23,22 @@ class TextColumn:
 
 def passing(filter: Filter, columns: Mapping[str, TextColumn]) -> pa.ChunkedArray:
     """The positions of the rows that pass. `columns` are under the filter's names for them."""
-    typed = [_compared(filter, name, column) for name, column in columns.items()]
-    names = [*map(str, range(len(typed))), "row"]
-    table = pa.table([*typed, np.arange(len(typed[0]))], names)
-    return table.filter(filter.expression(dict(zip(columns, table.schema))))["row"]
+    passes = filter.combine(lambda condition: _meets(condition, columns[condition.column]))
+    return pa.chunked_array([np.flatnonzero(passes)])
 
 
-def _compared(filter: Filter, name: str, column: TextColumn) -> pa.ChunkedArray:
-    """A column in the type that the filter's values ask for."""
-    conditions = [one for one in filter.conditions if one.column == name]
-    if all(condition.boolean for condition in conditions):
-        with suppress(pa.ArrowInvalid):  # then the words are only text
-            return column.text.cast(pa.bool_())
-    if not any(condition.numeric for condition in conditions):
-        return column.text
+def _meets(condition: Comparison, column: TextColumn) -> np.ndarray:
     if column.ids:
-        return column.ids()
-    with suppress(values.Unfit):  # floats would round large integers
-        return values.integers(column.text, pa.int64())
-    return column.numbers()
+        return passed(condition.test(column.ids()))
+    if condition.values and all(isinstance(value, Decimal) for value in condition.values):
+        return passed(condition.test(_numbers(column)))
+    return passed(condition.test(column.text, untyped=True))
+
+
+def _numbers(column: TextColumn) -> pa.ChunkedArray:
+    """As floats, unless those would round an integer. Then as text with a decimal point."""
+    floats = column.numbers()
+    if not pc.any(pc.greater_equal(pc.abs(floats), float(EXACT_FLOATS))).as_py():
+        return floats
+    is_integer = pc.match_substring_regex(column.text, r"^[+-]?\d+$")
+    return pc.if_else(is_integer, column.text, floats.cast(column.text.type))

@@ -1,9 +1,11 @@
 import os
+from datetime import datetime
 from decimal import Decimal
 
 import dask.dataframe as dd
 import duckdb
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -57,6 +59,114 @@ def test_dictionary_ids_and_decimal_weights(tmp_path):
 def test_the_index_that_pandas_adds_is_no_column(tmp_path):
     pd.DataFrame({"a": [1, 2, 3], "b": [2, 3, 4]}, index=[9, 3, 4]).to_parquet(tmp_path / "e")
     assert edges(read_graph(tmp_path / "e")) == [(1, 2), (2, 3), (3, 4)]
+
+
+@pytest.mark.parametrize(
+    "index", [range(1, 4), range(10, -11, -10), range(2**62, 2**62 + 3)], ids=str
+)
+def test_a_range_index_with_a_name_is_a_column(tmp_path, index):
+    frame = pd.DataFrame({"dst": [2, 3, 4], "km": [50, 60, 70]}, pd.RangeIndex(index, name="src"))
+    frame.to_parquet(tmp_path / "e", row_group_size=2)
+    assert "src" not in pq.read_schema(tmp_path / "e").names
+    rows = list(zip(index, [2, 3, 4]))
+    assert edges(read_graph(tmp_path / "e")) == sorted(rows)
+    assert edges(read_graph(tmp_path / "e", filters="km>60")) == rows[2:]
+    assert edges(read_graph(tmp_path / "e", filters=f"src=={index[1]}")) == rows[1:2]
+
+
+@pytest.mark.parametrize("columns", [{}, {"age": [30, 40, 50]}])
+def test_the_ids_of_vertices_may_be_a_range_index(tmp_path, columns):
+    listed = pd.DataFrame(columns, pd.RangeIndex(1, 6, 2, name="id"))
+    listed.to_parquet(tmp_path / "v")
+    graph = read_graph(store(tmp_path / "e", src=[1], dst=[3]), vertices=tmp_path / "v")
+    assert graph.vertices.compute().to_dict("index") == listed.to_dict("index")
+
+
+def test_a_range_index_that_was_lost_on_writing_is_refused_only_if_needed(tmp_path):
+    frame = pd.DataFrame({"a": [7, 8, 9], "dst": [2, 3, 4], "day": [1, 2, 1]})
+    frame.rename_axis("src").to_parquet(tmp_path / "e", partition_cols=["day"])
+    with pytest.raises(Error, match=r"lost the values of 'src'.*reset_index"):
+        read_graph(tmp_path / "e")
+    assert edges(read_graph(tmp_path / "e", src="a", columns="all")) == [(7, 2), (8, 3), (9, 4)]
+
+
+def test_the_index_that_dask_adds_is_no_column(tmp_path):
+    dd.from_pandas(pd.DataFrame({"a": [1, 2, 3], "b": [2, 3, 4]}), 2).to_parquet(tmp_path / "e")
+    assert edges(read_graph(tmp_path / "e")) == [(1, 2), (2, 3), (3, 4)]
+
+
+def test_int96_reaches_the_year_9999(tmp_path):
+    until = [datetime(9999, 12, 31), datetime(2020, 1, 1)]
+    table = pa.table({"src": [1, 2], "dst": [0, 0], "until": until})
+    pq.write_table(table, tmp_path / "e", use_deprecated_int96_timestamps=True)
+    assert edges(read_graph(tmp_path / "e", filters="until>2026-01-01")) == [(1, 0)]
+    graph = read_graph(tmp_path / "e", columns="until")
+    assert graph.edges.compute()["until"].tolist() == until
+    assert edges(graph.filter_edges("until > '2026-01-01'")) == [(1, 0)]
+
+
+@pytest.mark.parametrize("filters", [None, "score>0.5", "kind==road"])
+def test_a_file_without_rows_adds_nothing_whatever_its_types(tmp_path, filters):
+    names = ["src", "dst", "score", "kind"]
+    store(tmp_path / "e/a.parquet", **dict.fromkeys(names, pa.nulls(0)))
+    assert read_graph(tmp_path / "e/a.parquet", filters=filters, columns="all").num_edges == 0
+    pd.DataFrame(dict.fromkeys(names, ())).to_parquet(tmp_path / "e/b.parquet")
+    pl.DataFrame().write_parquet(tmp_path / "e/c.parquet")
+    store(tmp_path / "e/d.parquet", src=["a"], dst=["b"], score=[0.9], kind=["road"])
+    assert edges(read_graph(tmp_path / "e", filters=filters, columns="all")) == [("a", "b")]
+
+
+def test_each_file_is_filtered_in_its_own_types(tmp_path):
+    scores = [pa.array([0.9, 0.5], "float32"), [0.9, 0.5], [Decimal("0.9"), None], [1, 0]]
+    for n, score in enumerate([*scores, pa.nulls(2)]):
+        store(tmp_path / f"{n}.parquet", src=[n, n], dst=[0, 1], score=score)
+    assert edges(read_graph(tmp_path, filters="score>=0.9")) == [(n, 0) for n in range(4)]
+
+
+def test_a_folder_above_the_path_is_a_column_where_it_is_meant(tmp_path):
+    table = tmp_path / "source=web/weight=none"
+    path = store(table / "day=1/src=7/a.parquet", dst=[2], km=[50])
+    store(table / "day=2/src=8/a.parquet", dst=[3], km=[60])
+    for part in (path, path.parent, table / "day=1", table / "day=1/src=7/*.parquet"):
+        assert edges(read_graph(part)) == edges(read_graph(part, filters="day==1")) == [(7, 2)]
+    assert read_graph(path, columns="day").edges.compute()["day"].tolist() == [1]
+    plain = read_graph(store(table / "b.parquet", a=[1], b=[2]), columns="all")
+    assert plain.edges.compute().to_dict("list") == {"src": [1], "dst": [2]}
+
+
+def test_a_folder_of_digits_is_a_string_id_beside_strings(tmp_path):
+    store(tmp_path / "src=7/a.parquet", dst=["x"])
+    assert edges(read_graph(tmp_path)) == [("7", "x")]
+
+
+def test_a_file_that_is_replaced_after_its_footer_was_read_is_refused(tmp_path):
+    path = store(tmp_path / "e", 2, src=range(4), dst=range(4))
+    (piece,) = parquet.ParquetSource(find(path), EdgeRequest()).pieces(cores=1)
+    store(path, 2, src=range(4), dst=range(4))
+    assert len(piece()) == 4
+    store(path, 3, src=range(9), dst=range(9))
+    with pytest.raises(Error, match="input changed"):
+        piece()
+
+
+@pytest.mark.parametrize(
+    ("values", "filters"),
+    [
+        (["a", "é"], "x>b"),
+        (["a", "b"], "x in (b, c)"),
+        ([1, 2], "x!=1"),
+        ([None, 2.0], "x<5"),
+        ([False, True], "x==true"),
+        ([Decimal("-0.12"), Decimal("0.13")], "x>0.125"),
+        (pa.array([1, 2**63], "uint64"), "x>5"),
+        (pa.array([0, 1], pa.date32()), "x>=1970-01-01T12:00"),
+        (pa.array([0, 1], pa.timestamp("s", "UTC")), "x>1970-01-01"),
+    ],
+)
+def test_statistics_of_every_type_rule_out_row_groups(tmp_path, values, filters):
+    path = store(tmp_path / "e.parquet", 1, src=[1, 2], dst=[2, 3], x=values)
+    spoil(path, group=0, column=0)
+    assert edges(read_graph(path, filters=filters)) == [(2, 3)]
 
 
 def test_only_the_needed_columns_and_row_groups_are_read(tmp_path):

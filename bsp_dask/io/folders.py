@@ -1,0 +1,45 @@
+"""The columns that folders called `key=value` give."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import pyarrow as pa
+
+from bsp_dask.io.files import File
+from bsp_dask.io.selection import ENDS, EdgeRequest, Request
+
+
+def folder_types(files: Sequence[File]) -> dict[str, pa.DataType]:
+    """Like ids, a folder's value is an integer only if all of them are written as integers."""
+    values = [pair for file in files for pair in {**file.folders, **file.partition}.items()]
+    text = {
+        key
+        for key, value in values
+        if value is not None and not re.fullmatch(r"0|-?[1-9][0-9]{0,17}", value)
+    }
+    return {key: pa.string() if key in text else pa.int64() for key, _ in values}
+
+
+def with_outer_folders(file: File, request: Request, own: Sequence[str]) -> File:
+    """Add the columns of the folders above the given path, where they are meant.
+
+    Such a folder may be part of the table, as `src=7` is, or just a place, as `source=web` is.
+    It counts if the request names it, or if it is the one end that the file's columns lack.
+    """
+    present = {name.strip().lower() for name in (*own, *file.partition)}
+    wanted = named(request)
+    if isinstance(request, EdgeRequest) and not any(set(pair) <= present for pair in ENDS):
+        wanted |= {name for pair in ENDS if present & set(pair) for name in pair}
+    outer = {key: value for key, value in file.folders.items() if key.lower() in wanted - present}
+    return replace(file, partition={**file.partition, **outer})
+
+
+def named(request: Request) -> set[str]:
+    """The names of the columns that the user gave, in lower case."""
+    names: list[object] = [condition.column for condition in request.filter.conditions]
+    if isinstance(request, EdgeRequest):
+        further = [request.columns] if isinstance(request.columns, str) else request.columns
+        names += [request.src, request.dst, "weight" if request.weight is True else request.weight]
+        names += further
+    return {name.strip().lower() for name in names if isinstance(name, str)}
