@@ -71,6 +71,13 @@ def _as_frame(communities: dd.DataFrame | pd.DataFrame | dd.Series | pd.Series) 
         )
     if "id" in communities.columns:
         return communities[["id", "community"]]
+    index = communities.index
+    numbered = index.name is None and isinstance(index, pd.RangeIndex | dd.Index)
+    if numbered and len(communities.columns) > 1:
+        raise Error(
+            f"The ids of communities may be in its index or in one of {[*communities.columns]}. "
+            "Name that index or column 'id'."
+        )
     return communities[["community"]].rename_axis("id")
 
 

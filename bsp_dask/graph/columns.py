@@ -61,7 +61,10 @@ def check_ids(column: pa.ChunkedArray, name: str, table: pa.Table) -> None:
         row = table.slice(pc.index(column.is_null(nan_is_null=True), True).as_py(), 1)
         ends = [n for n in row.column_names if n in ("src", "dst")]
         example = f", as in the edge {tuple(row[n][0].as_py() for n in ends)}" if ends else ""
-        raise Error(f"Column {name!r} has a null id{example}. Drop or fill in those rows.")
+        raise Error(
+            f"Column {name!r} has a null id{example}. Fill in or drop those rows. If pandas read "
+            "an id such as 'NA' as null, read the file with keep_default_na=False."
+        )
     if len(column) and not (pa.types.is_integer(column.type) or column.type == pa.large_string()):
         raise Error(
             f"Column {name!r} holds {column.type}, such as {column[0]}, but ids must be integers "

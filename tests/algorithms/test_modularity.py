@@ -67,3 +67,11 @@ def test_labels_that_do_not_fit_are_refused(communities, complaint):
 def test_negative_weights_are_refused():
     with pytest.raises(bsp.Error, match="negative"):
         bsp.modularity(graph_of((1, 2, -1.0)), pd.Series({1: 0, 2: 0}))
+
+
+def test_row_numbers_are_not_taken_for_ids_that_stand_in_a_column():
+    graph = bsp.Graph(pd.DataFrame({"src": [0, 2], "dst": [1, 3]}))
+    labels = pd.DataFrame({"vertex": [0, 2, 1, 3], "community": [*"abab"]})
+    with pytest.raises(bsp.Error, match="Name that index or column 'id'"):
+        bsp.modularity(graph, labels)
+    assert bsp.modularity(graph, labels.rename(columns={"vertex": "id"})) == 0.5
