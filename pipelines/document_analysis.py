@@ -3,8 +3,8 @@
     python pipelines/document_analysis.py notes/ essay.txt --checkpoint ck/ --output summary.json
 
 To use a model, replace `analyse`. Up to `--concurrency` calls overlap, and failures are retried.
-With `--checkpoint`, the same command continues where the last run stopped. After changing
-`analyse`, use a new folder, or the saved findings are kept.
+With `--checkpoint`, the same command continues where the last run stopped. If the documents
+or this file have changed, it starts again.
 """
 
 import argparse
@@ -89,8 +89,8 @@ def run(paths: list[Path], checkpoint: str | None, concurrency: int) -> list[dic
     graph.add_conditional_edges(START, split)
     app = graph.compile(ParquetSaver(checkpoint) if checkpoint else None, name="documents")
 
-    # The thread is named for the documents, so that changed ones are never taken for done.
-    job = hashlib.sha256(json.dumps(documents).encode()).hexdigest()
+    # The thread is named by a hash of the documents and this code, so no stale finding is reused.
+    job = hashlib.sha256(json.dumps(documents).encode() + Path(__file__).read_bytes()).hexdigest()
     config = {"configurable": {"thread_id": job}, "max_concurrency": concurrency}
     begun = checkpoint and app.get_state(config).values
     return app.invoke(None if begun else {"documents": documents}, config)["findings"]

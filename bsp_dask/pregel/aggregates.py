@@ -4,7 +4,9 @@ import copy
 from collections.abc import Sequence
 from typing import Any
 
+from bsp_dask.errors import ProgramError
 from bsp_dask.kernels.columns import Columns, concat_all
+from bsp_dask.pregel.overflow import Overflow
 from bsp_dask.pregel.references import to_ids
 from bsp_dask.pregel.state import Report, State
 from bsp_dask.pregel.types import has_keys
@@ -26,14 +28,17 @@ def aggregate(before: State, reports: Sequence[Report]) -> dict[str, Any]:
         parts = [part for report in reports for part in report.contributions.get(name, ())]
         if parts and any(has_keys(field.type) for field in combiner.fields.values()):
             keyed: Parts[Columns] = each(
-                "aggregate", dict, Each([combiner.total(concat_all(parts))])
+                "aggregate", dict, Each([combiner.subtotal(concat_all(parts))])
             )
             parts = gather(to_ids(before.graph, keyed, combiner.fields))
         combiner = combiner.with_ids(before.graph.layout.id_type)
         if combiner.sticky and (last := latest_aggregates(before)[name]) != values[name]:
             parts.insert(0, combiner.from_rows([last], f"Aggregator {name!r}"))
         if parts:
-            (values[name],) = combiner.to_rows(combiner.total(concat_all(parts)))
+            try:
+                (values[name],) = combiner.to_rows(combiner.total(concat_all(parts)))
+            except Overflow as error:
+                raise ProgramError(f"Aggregator {name!r}: {error}") from None
     return values
 
 

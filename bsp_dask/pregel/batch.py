@@ -33,7 +33,7 @@ from bsp_dask.pregel.values import (
     pick,
     refuse_lookalikes,
 )
-from bsp_dask.pregel.weighing import send_along
+from bsp_dask.pregel.weighing import EdgeColumns, Terms, send_along, terms_of
 from bsp_dask.pregel.work import Work, undeclared
 
 _FLAGS = Field(pa.bool_(), False)
@@ -111,6 +111,11 @@ class Batch:
 
         A loop counts once, or twice with "both" in a directed graph.
         """
+        if not isinstance(weighted, bool | np.bool_):
+            raise ProgramError(
+                f"weighted= is True or False, not {weighted!r}. To add up another edge column, use "
+                "np.bincount(edges.owner, edges[name], len(v))."
+            )
         degree = np.zeros(len(self), np.float64 if weighted else np.int64)
         for side in self._work.sides(direction):
             offsets = self._work.adjacency(side).offsets
@@ -163,19 +168,19 @@ class Batch:
         /,
         *,
         direction: Direction = "out",
-        plus: str | None = None,
-        times: str | None = None,
+        plus: EdgeColumns = None,
+        times: EdgeColumns = None,
         where: Any = None,
         **fields: Any,
     ) -> None:
         """Send each vertex's value, or its fields, along each of its edges.
 
-        `plus` or `times` names an edge column to add to the first field, or to multiply it by.
+        `plus` or `times` names an edge column to add to the message, or to multiply it by. A dict
+        names one for each field that is to change, as in `times={"a": "weight", "b": "weight"}`.
         """
         chosen = self._where(where, len(self))
-        rows, values = self._rows_at(chosen), self._message(value, fields, len(self), chosen)
-        for side in self._work.sides(direction):
-            send_along(self._work, self._outbox, side, rows, values, plus, times)
+        values = self._message(value, fields, len(self), chosen)
+        self._send_along(chosen, values, direction, terms_of(self._outbox.kind, plus, times))
 
     def send(
         self,
@@ -224,7 +229,7 @@ class Batch:
             values = combiner.coerce(value, length, what)
             self._check_keys(values, combiner.fields, what)
             if length:
-                self._work.contributions[name].append(combiner.total(values))
+                self._work.contributions[name].append(combiner.subtotal(values))
 
     # Asking for changes to the graph. These take ids, since a new vertex has no key.
 
@@ -243,8 +248,12 @@ class Batch:
 
     # What the verbs share
 
-    def _subset(self, positions: Any) -> Batch:
-        return Batch(self._work, self._rows_at(np.asarray(positions, np.uint32)), self._inbox)
+    def _send_along(
+        self, chosen: np.ndarray | None, values: Columns, direction: Direction, terms: Terms
+    ) -> None:
+        rows = self._rows_at(chosen)
+        for side in self._work.sides(direction):
+            send_along(self._work, self._outbox, side, rows, values, terms)
 
     def _own(self, column: Column) -> Column:
         return pick(column, self._rows)

@@ -11,7 +11,7 @@ from bsp_dask.kernels.columns import Column, concat, put, take
 from bsp_dask.kernels.ids import distinct
 from bsp_dask.kernels.sorting import CountingSort, offsets_of, owners, spans
 from bsp_dask.pregel.values import coerce, expose
-from bsp_dask.pregel.work import Work, undeclared
+from bsp_dask.pregel.work import Work
 
 
 class Edges:
@@ -78,7 +78,7 @@ class Edges:
         if [*self._chosen] != ["out"]:
             raise ProgramError("A vertex can change only its out-edges.")
         if name not in work.plan.edge_columns:
-            raise undeclared(name, work.plan.edge_columns, "edge_state")
+            work.refuse_edge_column(name)
         column = coerce(values, work.plan.edge_columns[name], len(self), f"Edge column {name!r}")
         chosen = self._of("out", np.arange(len(work.edges.slots)))
         work.edge_columns[name] = put(work.edge_column("out", name), chosen, column)

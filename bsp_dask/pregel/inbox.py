@@ -8,13 +8,16 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
+from bsp_dask.errors import ProgramError
 from bsp_dask.kernels.columns import Column, Columns, take_all
 from bsp_dask.kernels.ids import distinct
 from bsp_dask.kernels.jit import read_only
 from bsp_dask.kernels.sorting import CountingSort, owners
+from bsp_dask.pregel.overflow import Overflow
 from bsp_dask.pregel.reducers import MESSAGE, Combiner, Message, joined
-from bsp_dask.pregel.values import expose
+from bsp_dask.pregel.values import expose, pick
 from bsp_dask.runtime import Sized
 
 NO_ROWS = np.empty(0, np.uint32)
@@ -105,16 +108,25 @@ def by_packet(positions: np.ndarray, packets: Sequence[Packet]) -> list[np.ndarr
 
 
 def group(
-    packets: Sequence[Packet], kind: Message | None, places: Sequence[np.ndarray], size: int
+    packets: Sequence[Packet],
+    kind: Message | None,
+    places: Sequence[np.ndarray],
+    ids: pa.Array,
+    rows: np.ndarray | None = None,
 ) -> Inbox:
-    """Combine, or order by sender, the messages at each of `size` positions."""
+    """Combine, or order by sender, the messages of the vertices at `rows` of `ids`, or of all."""
+    size = len(ids if rows is None else rows)
     if kind is None:
         return Inbox(None, {}, np.zeros(size, bool))
     parts = [(at, packet.values) for at, packet in zip(places, packets)] or [
         (NO_ROWS, kind.nothing())
     ]
     if isinstance(kind, Combiner):
-        return Inbox(kind, *kind.combine_all(parts, size))
+        try:
+            return Inbox(kind, *kind.combine_all(parts, size))
+        except Overflow as error:
+            id = pick(ids, rows)[error.position].as_py()
+            raise ProgramError(f"The messages to vertex {id!r}: {error}") from None
     positions, values = joined(parts)
     if packets and packets[0].senders is not None:
         senders, codes = distinct(*(packet.senders for packet in packets))  # type: ignore[arg-type]

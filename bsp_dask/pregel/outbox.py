@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
+from bsp_dask.errors import ProgramError
 from bsp_dask.graph.adjacency import Adjacency
 from bsp_dask.graph.layout import Vertices
 from bsp_dask.kernels import combine as kernels
@@ -23,16 +27,25 @@ from bsp_dask.kernels.columns import (
 from bsp_dask.kernels.ids import bounds, distinct, distinct_ids
 from bsp_dask.kernels.sorting import CountingSort, offsets_of, runs, spans
 from bsp_dask.pregel.inbox import Packet
-from bsp_dask.pregel.reducers import Arithmetic, Combiner, Extreme, Message
+from bsp_dask.pregel.overflow import is_integer, magnitude
+from bsp_dask.pregel.reducers import Arithmetic, Combiner, Extreme, Message, Sum
 
 
 @dataclass(frozen=True)
 class Weighing:
-    """An edge column that is added to the first field, or multiplies it, in the field's type."""
+    """An edge column that is added to a field, or multiplies it, in the field's type."""
 
     mode: int = kernels.PLUS
     weights: np.ndarray | None = None
     pulled: np.ndarray | None = None  # the same in the order for pulling, where that is at hand
+
+    def __call__(self, values: Any, weights: Any) -> Any:
+        return values + weights if self.mode == kernels.PLUS else values * weights
+
+
+# By the name of the field. The fields that it lacks go unchanged.
+Weighings: TypeAlias = Mapping[str, Weighing]
+_UNCHANGED = Weighing()
 
 
 class Outbox:
@@ -44,7 +57,7 @@ class Outbox:
         self.count = 0
 
     def along(
-        self, edges: Adjacency, rows: np.ndarray | None, values: Columns, by: Weighing
+        self, edges: Adjacency, rows: np.ndarray | None, values: Columns, by: Weighings
     ) -> None:
         """Send a value of each row, or of all, along its edges."""
         offsets = edges.offsets
@@ -53,12 +66,13 @@ class Outbox:
         if not count:
             return
         self.count += count
-        first, *others = values.values()
-        if not isinstance(self.kind, Arithmetic) or not self.kind.has_kernel(first):
+        if not isinstance(self.kind, Arithmetic) or not _has_kernel(
+            self.kind, edges, count, values, by
+        ):
             self._one_by_one(edges, self._all(rows), values, by)
-        elif others and isinstance(self.kind, Extreme):
+        elif len(values) > 1 and isinstance(self.kind, Extreme):
             self._push_best(edges, self._all(rows), values, by, self.kind)
-        elif count == len(edges.slots) and (by.weights is None or by.pulled is not None):
+        elif count == len(edges.slots) and all(w.pulled is not None for w in by.values()):
             self._pull(edges, rows, values, by, self.kind.op)
         else:
             self._push(edges, self._all(rows), values, by, self.kind.op)
@@ -89,39 +103,40 @@ class Outbox:
         return np.arange(len(self.vertices), dtype=np.uint32) if rows is None else rows
 
     def _pull(
-        self, edges: Adjacency, rows: np.ndarray | None, values: Columns, by: Weighing, op: int
+        self, edges: Adjacency, rows: np.ndarray | None, values: Columns, by: Weighings, op: int
     ) -> None:
-        combined, weights = {}, by.pulled
+        combined = {}
         for name, column in values.items():
             if rows is not None:  # the other rows have no edges
                 column, given = np.empty(len(self.vertices), column.dtype), column
                 column[rows] = given
             combined[name] = out = np.empty(len(edges.routes), column.dtype)
-            kernels.pull(op, edges.pull_offsets, edges.pull_rows, by.mode, weights, column, out)
-            weights = None
+            w = by.get(name, _UNCHANGED)
+            kernels.pull(op, edges.pull_offsets, edges.pull_rows, w.mode, w.pulled, column, out)
         self._pack(edges.routes, edges.bounds, combined)
 
     def _push(
-        self, edges: Adjacency, rows: np.ndarray, values: Columns, by: Weighing, op: int
+        self, edges: Adjacency, rows: np.ndarray, values: Columns, by: Weighings, op: int
     ) -> None:
-        combined, weights = {}, by.weights
+        combined = {}
         for name, column in values.items():
             out, received = (
                 np.empty(len(edges.routes), column.dtype),
                 np.zeros(len(edges.routes), bool),
             )
+            w = by.get(name, _UNCHANGED)
             kernels.push(
-                op, edges.offsets, edges.slots, by.mode, weights, rows, column, out, received
+                op, edges.offsets, edges.slots, w.mode, w.weights, rows, column, out, received
             )
             slots = np.flatnonzero(received)
-            combined[name], weights = out[slots], None
+            combined[name] = out[slots]
         self._pack(edges.routes[slots], np.searchsorted(slots, edges.bounds), combined)
 
     def _push_best(
-        self, edges: Adjacency, rows: np.ndarray, values: Columns, by: Weighing, kind: Extreme
+        self, edges: Adjacency, rows: np.ndarray, values: Columns, by: Weighings, kind: Extreme
     ) -> None:
         (name, first), *others = values.items()
-        ties = kind.ranks(dict(others))
+        w, ties = by.get(name, _UNCHANGED), kind.ranks(dict(others))
         size = len(edges.routes)
         best, winner, received = (
             np.empty(size, first.dtype),
@@ -132,8 +147,8 @@ class Outbox:
             kind.op,
             edges.offsets,
             edges.slots,
-            by.mode,
-            by.weights,
+            w.mode,
+            w.weights,
             rows,
             first,
             ties,
@@ -146,7 +161,7 @@ class Outbox:
         self._pack(edges.routes[slots], np.searchsorted(slots, edges.bounds), combined)
 
     def _one_by_one(
-        self, edges: Adjacency, rows: np.ndarray, values: Columns, by: Weighing
+        self, edges: Adjacency, rows: np.ndarray, values: Columns, by: Weighings
     ) -> None:
         """A message for each edge, where no kernel can combine them."""
         starts = edges.offsets[rows].astype(np.int64)
@@ -154,9 +169,8 @@ class Outbox:
         chosen = spans(starts, offsets_of(degrees))
         sender = np.repeat(np.arange(len(rows)), degrees)
         values = take_all(values, sender)
-        if by.weights is not None:
-            name, weigh = next(iter(values)), np.add if by.mode == kernels.PLUS else np.multiply
-            values[name] = weigh(values[name], by.weights[chosen])
+        for name, weigh in by.items():
+            values[name] = weigh(values[name], take(weigh.weights, chosen))
         slots, codes = distinct(edges.slots[chosen])
         senders = rows[sender].astype(np.int64) + self.vertices.start
         self._gather(
@@ -174,11 +188,13 @@ class Outbox:
         """Pack messages whose destinations are `to[codes]`. `cuts` divides `to` by partition."""
         to = to.astype(np.uint32) if isinstance(to, np.ndarray) else to
         if isinstance(self.kind, Combiner):
-            self._pack(to, cuts, self.kind.combine(codes, values, len(to))[0])
-        else:
-            sort = CountingSort(codes, len(to))
-            to = take(to, sort.apply(codes))
-            self._pack(to, sort.offsets[cuts], sort.apply_all(values), sort.apply(senders))
+            # If the type cannot hold a partial result, the receiver combines all the messages.
+            with suppress(ProgramError):
+                return self._pack(to, cuts, self.kind.combine(codes, values, len(to))[0])
+        sort = CountingSort(codes, len(to))
+        senders = None if senders is None else sort.apply(senders)
+        to = take(to, sort.apply(codes))
+        return self._pack(to, sort.offsets[cuts], sort.apply_all(values), senders)
 
     def _pack(
         self, to: Column, cuts: np.ndarray, values: Columns, senders: np.ndarray | None = None
@@ -188,3 +204,25 @@ class Outbox:
             self.packets[peer].append(
                 Packet(section(to, start, stop), section_all(values, start, stop), by)
             )
+
+
+def _has_kernel(
+    kind: Arithmetic, edges: Adjacency, count: int, values: Columns, by: Weighings
+) -> bool:
+    """Whether a kernel can combine these `count` messages as it walks the edges."""
+    if isinstance(kind, Sum):
+        return not any(
+            _may_wrap(edges, count, column, by.get(name, _UNCHANGED))
+            for name, column in values.items()
+            if is_integer(column)
+        )
+    first = next(iter(values))
+    return kind.has_kernel(values[first]) and by.keys() <= {first}
+
+
+def _may_wrap(edges: Adjacency, count: int, column: np.ndarray, weigh: Weighing) -> bool:
+    """Whether the sum for some destination might not fit. The cheaper bound comes first."""
+    largest, limit = magnitude(column), np.iinfo(column.dtype).max
+    if weigh.weights is not None:
+        largest = weigh(largest, magnitude(weigh.weights))
+    return largest * count > limit and largest * int(np.diff(edges.pull_offsets).max()) > limit

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from bsp_dask.errors import ProgramError
 from bsp_dask.graph.mutation import Missing
+from bsp_dask.graph.notes import EdgeNotes
 from bsp_dask.graph.partitioned import Partitioned
 from bsp_dask.kernels.columns import is_number
 from bsp_dask.pregel.program import Phase, Program, phases_of
@@ -29,6 +30,7 @@ class Plan:
     edge_columns: dict[str, Field]
     phases: dict[str, Phase]
     aggregators: dict[str, Combiner]
+    notes: EdgeNotes
 
     @staticmethod
     def of(program: Program, graph: Partitioned) -> Plan:
@@ -39,6 +41,7 @@ class Plan:
                 _fields(graph.edge_schema, program.edge_state, ("src", "dst")),
                 phases_of(program),
                 {},
+                graph.notes,
             )
             if "weight" in plan.edge_columns:
                 plan.edge_columns["weight"] = _as_weight(plan.edge_columns["weight"])

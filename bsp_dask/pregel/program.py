@@ -31,6 +31,9 @@ class Program:
         type. They start afresh even if the graph has them; its other columns are there as they are.
     missing : {"raise", "drop", "create"}
         What becomes of a message or a new edge that names no vertex.
+    revision : int
+        Raise it when the program's method changes so that a half-done run cannot go on.
+        ``resume=True`` then says so, and starts again.
 
     A field called ``seed`` seeds `random()`. Define ``resolve_vertex(id, candidates)`` or
     ``resolve_edge(src, dst, candidates)`` to settle additions that meet another row.
@@ -39,6 +42,7 @@ class Program:
     state: ClassVar[Mapping[str, Any]] = {}
     edge_state: ClassVar[Mapping[str, Any]] = {}
     missing: ClassVar[Missing] = "raise"
+    revision: ClassVar[int] = 1
 
     def master(self) -> Master:
         """Choose each superstep's phase, on the driver. It must be deterministic.

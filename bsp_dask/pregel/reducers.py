@@ -15,7 +15,8 @@ from bsp_dask.errors import ProgramError
 from bsp_dask.kernels import combine as kernels
 from bsp_dask.kernels.columns import Column, Columns, concat, concat_all, is_number
 from bsp_dask.kernels.sorting import CountingSort, ranks
-from bsp_dask.pregel.types import NO_KEY, Field, Key, storage
+from bsp_dask.pregel.overflow import check_sums, exact_sum, is_integer, narrow, reduce_runs
+from bsp_dask.pregel.types import NO_KEY, Field, Key, is_type, storage, without_no_key
 from bsp_dask.pregel.values import coerce, to_list
 
 # The name of the only field, when a type is given without one.
@@ -107,11 +108,16 @@ class Group(Message):
 class Combiner(Message):
     """Subclasses are commutative and associative, so that senders can combine early.
 
+    A result that its type cannot hold is a `ProgramError`. That is final only for all of a vertex's
+    messages, or all of an aggregator's contributions: the rest may bring a part back into range.
+
     A `sticky` aggregator goes on from its last value where others reset each superstep.
     """
 
     def __init__(self, type: Any = None, /, *, sticky: bool = False, **fields: Any) -> None:
         super().__init__(type, **fields)
+        if not isinstance(sticky, bool):
+            raise ProgramError(f"sticky= is True or False, not {sticky!r}. No field has that name.")
         self.sticky = sticky
 
     def identity(self) -> Columns:
@@ -132,6 +138,13 @@ class Combiner(Message):
         """All the values, of which there is at least one, as one row."""
         count = len(next(iter(values.values())))
         return self.combine(np.zeros(count, np.uint32), values, 1)[0]
+
+    def subtotal(self, values: Columns) -> Columns:
+        """Rows that stand for these values in a later `total`: one, if the type can hold it."""
+        try:
+            return self.total(values)
+        except ProgramError:
+            return values
 
     def _spread(self, values: Columns, picks: np.ndarray) -> tuple[Columns, np.ndarray]:
         """The rows that `picks` names, and the identity where it is -1."""
@@ -167,7 +180,7 @@ class Arithmetic(Combiner):
 
 
 class Sum(Arithmetic):
-    """Add numbers, field by field. As in NumPy, integers are added in 64 bits, and wrap there."""
+    """Add numbers, field by field. Integers are exact, and their total must fit in 64 bits."""
 
     op = kernels.SUM
 
@@ -182,9 +195,27 @@ class Sum(Arithmetic):
     def identity(self) -> Columns:
         return {name: np.zeros(1, f.type.to_pandas_dtype()) for name, f in self.fields.items()}
 
-    def total(self, values: Columns) -> Columns:
+    def combine_all(self, parts: Sequence[Addressed], size: int) -> tuple[Columns, np.ndarray]:
+        combined, received = super().combine_all(parts, size)
+        for name, sums in combined.items():
+            if is_integer(sums):
+                check_sums(sums, [(positions, values[name]) for positions, values in parts])
+        return combined, received
+
+    def subtotal(self, values: Columns) -> Columns:
+        """Integers become Python's, which have no limit."""
         return {
-            name: column.sum(keepdims=True, dtype=column.dtype) for name, column in values.items()
+            name: np.array([exact_sum(column)], object)
+            if is_integer(column)
+            else column.sum(keepdims=True, dtype=column.dtype)
+            for name, column in values.items()
+        }
+
+    def total(self, values: Columns) -> Columns:
+        zeros = self.identity()
+        return {
+            name: narrow(one, zeros[name].dtype) if is_integer(zeros[name]) else one
+            for name, one in self.subtotal(values).items()
         }
 
 
@@ -272,14 +303,23 @@ class Reducer(Combiner):
         self, function: Callable[[Any, Any], Any], identity: Any, type: Any = None, **fields: Any
     ) -> None:
         if type is None and not fields.keys() - {"sticky"}:
+            if is_type(identity):
+                raise ProgramError(
+                    f"A Reducer's identity is a value, and {identity!r} names a type. Give the "
+                    "identity and then the type, as in Reducer(operator.add, 0, 'float64')."
+                )
             type = Field.declared("identity", identity).type
         super().__init__(type, **fields)
         self.function, self.neutral = function, identity
 
     def with_ids(self, id_type: pa.DataType) -> Self:
         bound = super().with_ids(id_type)
-        if self.single and self.fields[MESSAGE].type is Key and self.neutral == NO_KEY:
-            bound.neutral = None
+        bound.neutral = without_no_key(
+            self.fields[MESSAGE].type
+            if self.single
+            else {name: field.type for name, field in self.fields.items()},
+            self.neutral,
+        )
         return bound
 
     def identity(self) -> Columns:
@@ -294,7 +334,10 @@ class Reducer(Combiner):
         starts = sort.offsets[:-1][received].astype(np.int64)
         plain = all(isinstance(column, np.ndarray) for column in values.values())
         if isinstance(self.function, np.ufunc) and plain:
-            each = {name: self.function.reduceat(column, starts) for name, column in values.items()}
+            each = {
+                name: reduce_runs(self.function, column, starts, np.flatnonzero(received))
+                for name, column in values.items()
+            }
             reduced = self.coerce(each[MESSAGE] if self.single else each, None, "The reducer")
         else:
             rows = self.to_rows(values)

@@ -17,7 +17,9 @@ def request(
     id_type = work.vertices.ids.type
     fields = {"add_vertices": work.plan.columns, "add_edges": work.plan.edge_columns}.get(kind, {})
     for name in given.keys() - fields.keys():
-        raise undeclared(name, fields, "state" if "id" in ends else "edge_state")
+        if kind == "add_edges":
+            work.refuse_edge_column(name)
+        raise undeclared(name, fields)
 
     arrays = (values for values in (*ends.values(), *given.values()) if not is_scalar(values))
     length = next(map(len, arrays), size)

@@ -71,7 +71,7 @@ def _apply(work: Work, mail: list[Packet], kind: Message | None, halted: np.ndar
     rows, positions = join(mail, halted, len(work.vertices))
     size = len(work.vertices if rows is None else rows)
     if size:
-        batch = Batch(work, rows, group(mail, kind, positions, size))
+        batch = Batch(work, rows, group(mail, kind, positions, work.vertices.ids, rows))
         work.halted[slice(None) if rows is None else rows] = False
         program, order = work.plan.program, work.order
         program._compute(getattr(program, order.phase), batch, order.arguments)

@@ -147,9 +147,9 @@ def _grouped(block: Block, packets: list[Packet], phase: str | None) -> Columns:
     own = block.vertices.ids
     to = [take(own, p.to) if isinstance(p.to, np.ndarray) else p.to for p in packets]
     ids, positions = distinct_ids(own[:0], *to)
-    inbox = group(
-        packets, block.plan.open().sent_by(phase), by_packet(positions, packets), len(ids)
-    )
+    plan = block.plan.open()
+    with blame(plan.program, phase):
+        inbox = group(packets, plan.sent_by(phase), by_packet(positions, packets), ids)
     return {"id": ids if inbox.offsets is None else ids.take(owners(inbox.offsets)), **inbox.values}
 
 

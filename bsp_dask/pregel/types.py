@@ -1,5 +1,6 @@
 """The types of columns, messages and aggregates."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -15,9 +16,25 @@ from bsp_dask.kernels.sorting import offsets_of
 
 NO_KEY = -1
 
-_NAMES = {"bool", "string", "float32", "float64"} | {
-    f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
-}
+# The strings that declare a type where an initial value may stand too.
+_NAMES = re.compile(r"bool|str|string|double|float(32|64)?|int|u?int(8|16|32|64)")
+# How NumPy, pandas, Arrow, Polars and SQL spell types. Words such as "single" are left as values.
+_SPELLINGS = re.compile(
+    r"""
+    (?i:
+        ((np|numpy|pd|pa|pl)\.)?
+        (
+            (u?int|float|complex|decimal|bool|str|string|bytes|date|datetime|timedelta)\d*_?
+            | u?(tiny|small|big)int | integer | long | double | numeric | boolean | varchar | utf8
+            | large_string | object | category | categorical | timestamp | time(32|64)
+        )
+        ([\[(].*[])])?
+        | (list|array|struct|duration)[\[(<].*[])>]
+    )
+    | [fiu](1|2|4|8|16|32|64)(?<!f1) | [<>|][a-zA-Z]\d+(\[\w+])? | [mM]8\[\w+] | bsp\.(Key|List.*)
+    """,
+    re.VERBOSE,
+)
 
 # What `parse` gives: an Arrow type, Key, a List, or a dict of these for a record.
 Type: TypeAlias = Any
@@ -59,6 +76,13 @@ def parse(type: Any) -> Type:
     )
 
 
+def is_type(declaration: Any) -> bool:
+    """Whether this is meant as a type, be it one that `parse` refuses, and not as a value."""
+    if isinstance(declaration, str):
+        return bool(_SPELLINGS.fullmatch(declaration))
+    return isinstance(declaration, type | List | pa.DataType | np.dtype)
+
+
 def with_ids(type: Type, id_type: pa.DataType) -> Type:
     """The type with ids in place of keys."""
     if isinstance(type, List):
@@ -66,6 +90,15 @@ def with_ids(type: Type, id_type: pa.DataType) -> Type:
     if isinstance(type, dict):
         return {name: with_ids(field, id_type) for name, field in type.items()}
     return id_type if type is Key else type
+
+
+def without_no_key(type: Type, value: Any) -> Any:
+    """A Python value with None for the key -1, which would otherwise be read as an id."""
+    if isinstance(type, List) and isinstance(value, list | tuple) and has_keys(type):
+        return [without_no_key(type.item, item) for item in value]
+    if isinstance(type, dict) and isinstance(value, Mapping):
+        return {name: without_no_key(type.get(name), field) for name, field in value.items()}
+    return None if type is Key and value == NO_KEY else value
 
 
 def has_keys(type: Type) -> bool:
@@ -147,9 +180,15 @@ class Field:
     @staticmethod
     def declared(name: str, declaration: Any) -> "Field":
         """From an entry of `state`: an initial value, or a type."""
-        if isinstance(declaration, type | List | pa.DataType | np.dtype | Mapping):
-            return Field.of_type(declaration)
-        if isinstance(declaration, str) and declaration in _NAMES:
+        if isinstance(declaration, pa.StringScalar):
+            return Field(pa.large_string(), True, declaration.as_py())
+        if is_type(declaration) or isinstance(declaration, Mapping):
+            if isinstance(declaration, str) and not _NAMES.fullmatch(declaration):
+                raise ProgramError(
+                    f"Column {name!r} is declared as {declaration!r}, which looks like a type. Use "
+                    "a name such as 'int64', 'float64', 'bool' or 'string', or a pyarrow type. To "
+                    f"start with that text, declare pyarrow.scalar({declaration!r})."
+                )
             return Field.of_type(declaration)
         if isinstance(declaration, str):
             return Field(pa.large_string(), True, declaration)

@@ -20,6 +20,7 @@ from bsp_dask.pregel.guards import as_it_is, frozen
 from bsp_dask.pregel.program import Direction, Program
 from bsp_dask.pregel.reducers import value_or_fields
 from bsp_dask.pregel.values import to_list
+from bsp_dask.pregel.weighing import EdgeColumns, Terms, terms_of
 
 
 class VertexProgram(Program):
@@ -50,7 +51,7 @@ class Vertex:
         self._notes, self._position, self.id = notes, position, id
         self._draws = self._turn = 0
         self._last_route: Any = None
-        self._weighed: tuple[str, ...] = ()  # the edge columns that its messages have taken
+        self._weighed: Terms = ()  # what its messages have taken from edge columns
 
     @property
     def superstep(self) -> int:
@@ -97,14 +98,14 @@ class Vertex:
         /,
         *,
         direction: Direction = "out",
-        plus: str | None = None,
-        times: str | None = None,
+        plus: EdgeColumns = None,
+        times: EdgeColumns = None,
         **fields: Any,
     ) -> None:
-        """Send along each edge. `plus` or `times` names an edge column to weigh the first field."""
-        if column := plus or times:
-            self._weighed += (column,)
-        self._post((direction, plus, times), None, value, fields)
+        """Send along each edge. `plus` or `times` names an edge column, or one for each field."""
+        terms = () if plus is None and times is None else self._notes.terms(plus, times)
+        self._weighed += terms
+        self._post((direction, terms), None, value, fields)
 
     def aggregate(self, /, **contributions: Any) -> None:
         for name, value in contributions.items():
@@ -154,7 +155,8 @@ class Edge:
     def __setitem__(self, name: str, value: Any) -> None:
         if not self._columns.writable:
             raise ProgramError("A vertex can change only its out-edges.")
-        if name in self._vertex._weighed:  # its messages leave later, and would take the new value
+        # Its messages leave later, and would take the new value.
+        if self._vertex._weighed and any(name == column for *_, column in self._vertex._weighed):
             raise ProgramError(
                 f"It assigns the edge column {name!r} after sending with it as plus= or times=. "
                 "Assign first, or send to each edge.dst in turn."
@@ -233,6 +235,14 @@ class _Notes:
         self.messages: dict[tuple[int, Any], list[Any]] = defaultdict(list)
         self.contributions: dict[str, list[Any]] = defaultdict(list)
         self.requests: dict[tuple[str, ...], list[tuple[Any, ...]]] = defaultdict(list)
+        self._terms: dict[tuple[str, str], Terms] = {}
+
+    def terms(self, plus: EdgeColumns, times: EdgeColumns) -> Terms:
+        """`terms_of`, which is too slow to call for each vertex."""
+        given = repr(plus), repr(times)
+        if given not in self._terms:
+            self._terms[given] = terms_of(self.batch._outbox.kind, plus, times)
+        return self._terms[given]
 
     @cached_property
     def outgoing(self) -> _EdgeLists:
@@ -265,6 +275,5 @@ class _Notes:
         if route is None:
             self.batch.send(values, ids=ids, sender=senders)
         else:
-            direction, plus, times = route
-            subset = self.batch._subset(senders)
-            subset.send_to_neighbors(values, direction=direction, plus=plus, times=times)
+            columns = self.batch._message(values, {}, len(senders), None)
+            self.batch._send_along(np.array(senders, np.uint32), columns, *route)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
@@ -96,8 +96,13 @@ class Work:
         if name == "weight" and name not in columns:
             return np.broadcast_to(1.0, len(edges.slots))
         if name not in columns:
-            raise undeclared(name, columns, "edge_state")
+            self.refuse_edge_column(name)
         return columns[name]
+
+    def refuse_edge_column(self, name: str) -> NoReturn:
+        """Say why the edges have no such column."""
+        self.plan.notes.refuse_left_out(name, ProgramError)
+        raise undeclared(name, self.plan.edge_columns, "edge_state")
 
     def weighing(self, side: str, name: str, mode: int, field: Field) -> Weighing:
         """An edge column in the type of the field that it weighs."""

@@ -1,0 +1,88 @@
+"""Exact arithmetic on 64-bit integers, which NumPy and the kernels let wrap round.
+
+A sum that wraps is still right modulo 2**64. So it is exact whenever the true total fits its type,
+in whatever order it was added, and the only question is whether it does. A bound answers that for
+small values. For large ones the high 32 bits are added apart, where they have room.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from bsp_dask.errors import ProgramError
+from bsp_dask.kernels import combine
+from bsp_dask.kernels.columns import Column
+
+
+class Overflow(ProgramError):
+    """A combined value does not fit its type. `position` says which of several."""
+
+    position = 0
+
+
+def is_integer(column: Column) -> bool:
+    return isinstance(column, np.ndarray) and column.dtype.kind in "iu"
+
+
+def magnitude(column: np.ndarray) -> int:
+    """The greatest absolute value."""
+    return max(-int(column.min(initial=0)), int(column.max(initial=0)))
+
+
+def exact_sum(column: np.ndarray) -> int:
+    high = int((column >> 32).sum()) << 32
+    return high + (int(column.sum()) - high) % 2**64
+
+
+def check_sums(sums: np.ndarray, parts: Sequence[tuple[np.ndarray, np.ndarray]]) -> None:
+    """Raise `Overflow` if any of `sums` has wrapped. `parts` has their terms, after positions."""
+    if sum(magnitude(terms) * len(terms) for _, terms in parts) <= np.iinfo(sums.dtype).max:
+        return
+    high, received = np.zeros_like(sums), np.zeros(len(sums), bool)
+    for positions, terms in parts:
+        combine.fold(combine.SUM, positions, terms >> 32, high, received)
+    low = (sums - (high << 32)).view(np.uint64)
+    wrapped = high + (low >> 32).view(sums.dtype) != sums >> 32
+    if wrapped.any():
+        at = int(wrapped.argmax())
+        raise _overflow((int(high[at]) << 32) + int(low[at]), sums.dtype, at)
+
+
+def reduce_runs(
+    function: np.ufunc, column: np.ndarray, starts: np.ndarray, positions: np.ndarray
+) -> np.ndarray:
+    """`function.reduceat`, in Python's integers if NumPy's might wrap. Each run has a position."""
+    if is_integer(column) and _may_wrap(function, column, starts):
+        return narrow(function.reduceat(column.astype(object), starts), column.dtype, positions)
+    return function.reduceat(column, starts)
+
+
+def narrow(
+    integers: np.ndarray, dtype: np.dtype, positions: Sequence[int] | np.ndarray = (0,)
+) -> np.ndarray:
+    """An array of Python's integers in a fixed width, or else `Overflow`."""
+    limits = np.iinfo(dtype)
+    outside = (integers < limits.min) | (integers > limits.max)
+    if outside.any():
+        at = int(outside.argmax())
+        raise _overflow(integers[at], dtype, int(positions[at]))
+    return integers.astype(dtype)
+
+
+def _may_wrap(function: np.ufunc, column: np.ndarray, starts: np.ndarray) -> bool:
+    if function is np.add:
+        return magnitude(column) * int(np.diff(starts, append=len(column)).max(initial=0)) >= 2**63
+    if function in (np.multiply, np.lcm):  # a product bounds the least common multiple
+        bits = np.log2(np.maximum(np.abs(column, dtype=np.float64), 1))
+        return bool(np.add.reduceat(bits, starts).max(initial=0) > 62)
+    return False
+
+
+def _overflow(total: int, dtype: np.dtype, position: int) -> Overflow:
+    shown = total if total.bit_length() <= 128 else f"of {total.bit_length()} bits"
+    error = Overflow(
+        f"The total {shown} overflows {dtype}. Declare 'float64' for an approximate total, or use "
+        "smaller values."
+    )
+    error.position = position
+    return error
