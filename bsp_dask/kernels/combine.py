@@ -40,6 +40,26 @@ def fold(
 
 
 @kernel
+def fold_integers(
+    signed: bool,
+    positions: np.ndarray,
+    values: np.ndarray,
+    out: np.ndarray,
+    out_received: np.ndarray,
+) -> bool:
+    """`fold` under SUM that says whether any addition wrapped. Integers are viewed as uint64."""
+    flips, carried = np.uint64(0), False
+    for i in range(len(positions)):
+        at, value = positions[i], values[i]
+        held = out[at]
+        total = held + value
+        flips |= (held ^ total) & (value ^ total)  # the top bit: its sign is neither term's
+        carried |= total < held
+        out[at], out_received[at] = total, True
+    return bool(flips >> np.uint64(63)) if signed else carried
+
+
+@kernel
 def push(
     op: int,
     offsets: np.ndarray,

@@ -1,17 +1,21 @@
 """Exact arithmetic on 64-bit integers, which NumPy and the kernels let wrap round.
 
 A sum that wraps is still right modulo 2**64. So it is exact whenever the true total fits its type,
-in whatever order it was added, and the only question is whether it does. A bound answers that for
-small values. For large ones the high 32 bits are added apart, where they have room.
+in whatever order it was added, and the only question is whether it does. To answer that, the terms'
+high 32 bits are added apart, where they have room.
 """
 
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import numpy as np
 
 from bsp_dask.errors import ProgramError
-from bsp_dask.kernels import combine
-from bsp_dask.kernels.columns import Column
+from bsp_dask.kernels.columns import Column, bits
+from bsp_dask.kernels.combine import fold_integers
+
+# One field of some messages, after the position that each one goes to.
+Part: TypeAlias = tuple[np.ndarray, np.ndarray]
 
 
 class Overflow(ProgramError):
@@ -34,13 +38,12 @@ def exact_sum(column: np.ndarray) -> int:
     return high + (int(column.sum()) - high) % 2**64
 
 
-def check_sums(sums: np.ndarray, parts: Sequence[tuple[np.ndarray, np.ndarray]]) -> None:
-    """Raise `Overflow` if any of `sums` has wrapped. `parts` has their terms, after positions."""
-    if sum(magnitude(terms) * len(terms) for _, terms in parts) <= np.iinfo(sums.dtype).max:
+def add_exactly(parts: Sequence[Part], sums: np.ndarray, received: np.ndarray) -> None:
+    """Add each part's terms into `sums` at its positions, or raise `Overflow`."""
+    if not _add(parts, sums, received):
         return
-    high, received = np.zeros_like(sums), np.zeros(len(sums), bool)
-    for positions, terms in parts:
-        combine.fold(combine.SUM, positions, terms >> 32, high, received)
+    high = np.zeros_like(sums)
+    _add([(positions, terms >> 32) for positions, terms in parts], high, received)
     low = (sums - (high << 32)).view(np.uint64)
     wrapped = high + (low >> 32).view(sums.dtype) != sums >> 32
     if wrapped.any():
@@ -69,12 +72,21 @@ def narrow(
     return integers.astype(dtype)
 
 
+def _add(parts: Sequence[Part], sums: np.ndarray, received: np.ndarray) -> bool:
+    signed, wrapped = sums.dtype.kind == "i", False
+    for positions, terms in parts:
+        wrapped |= fold_integers(signed, positions, bits(terms), bits(sums), received)
+    return wrapped
+
+
 def _may_wrap(function: np.ufunc, column: np.ndarray, starts: np.ndarray) -> bool:
+    limits = np.iinfo(column.dtype)
     if function is np.add:
-        return magnitude(column) * int(np.diff(starts, append=len(column)).max(initial=0)) >= 2**63
+        longest = int(np.diff(starts, append=len(column)).max(initial=0))
+        return magnitude(column) * longest > limits.max
     if function in (np.multiply, np.lcm):  # a product bounds the least common multiple
-        bits = np.log2(np.maximum(np.abs(column, dtype=np.float64), 1))
-        return bool(np.add.reduceat(bits, starts).max(initial=0) > 62)
+        widths = np.log2(np.maximum(np.abs(column, dtype=np.float64), 1))
+        return bool(np.add.reduceat(widths, starts).max(initial=0) > limits.bits - 2)
     return False
 
 

@@ -15,7 +15,7 @@ from bsp_dask.errors import ProgramError
 from bsp_dask.kernels import combine as kernels
 from bsp_dask.kernels.columns import Column, Columns, concat, concat_all, is_number
 from bsp_dask.kernels.sorting import CountingSort, ranks
-from bsp_dask.pregel.overflow import check_sums, exact_sum, is_integer, narrow, reduce_runs
+from bsp_dask.pregel.overflow import Part, add_exactly, exact_sum, is_integer, narrow, reduce_runs
 from bsp_dask.pregel.types import NO_KEY, Field, Key, is_type, storage, without_no_key
 from bsp_dask.pregel.values import coerce, to_list
 
@@ -173,10 +173,13 @@ class Arithmetic(Combiner):
     def combine_all(self, parts: Sequence[Addressed], size: int) -> tuple[Columns, np.ndarray]:
         received = np.zeros(size, bool)
         combined = {name: np.full(size, one[0]) for name, one in self.identity().items()}
-        for positions, values in parts:
-            for name, column in values.items():
-                kernels.fold(self.op, positions, column, combined[name], received)
+        for name, out in combined.items():
+            self._fold([(positions, values[name]) for positions, values in parts], out, received)
         return combined, received
+
+    def _fold(self, parts: Sequence[Part], out: np.ndarray, received: np.ndarray) -> None:
+        for positions, column in parts:
+            kernels.fold(self.op, positions, column, out, received)
 
 
 class Sum(Arithmetic):
@@ -195,12 +198,8 @@ class Sum(Arithmetic):
     def identity(self) -> Columns:
         return {name: np.zeros(1, f.type.to_pandas_dtype()) for name, f in self.fields.items()}
 
-    def combine_all(self, parts: Sequence[Addressed], size: int) -> tuple[Columns, np.ndarray]:
-        combined, received = super().combine_all(parts, size)
-        for name, sums in combined.items():
-            if is_integer(sums):
-                check_sums(sums, [(positions, values[name]) for positions, values in parts])
-        return combined, received
+    def _fold(self, parts: Sequence[Part], out: np.ndarray, received: np.ndarray) -> None:
+        (add_exactly if is_integer(out) else super()._fold)(parts, out, received)
 
     def subtotal(self, values: Columns) -> Columns:
         """Integers become Python's, which have no limit."""

@@ -135,7 +135,6 @@ def _mutated(state: State, kinds: frozenset[str]) -> State:
         graph,
         vertex_schema=_as_nullable(graph.vertex_schema, plan.columns),
         edge_schema=_as_nullable(graph.edge_schema, plan.edge_columns),
-        notes=state.graph.notes,
     )
     return replace(
         adopt(graph, mail, plan.program, state.rows), uses=state.uses, changed_at=state.number

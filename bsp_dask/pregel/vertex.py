@@ -235,11 +235,16 @@ class _Notes:
         self.messages: dict[tuple[int, Any], list[Any]] = defaultdict(list)
         self.contributions: dict[str, list[Any]] = defaultdict(list)
         self.requests: dict[tuple[str, ...], list[tuple[Any, ...]]] = defaultdict(list)
-        self._terms: dict[tuple[str, str], Terms] = {}
+        self._terms: dict[Any, Terms] = {}
 
     def terms(self, plus: EdgeColumns, times: EdgeColumns) -> Terms:
         """`terms_of`, which is too slow to call for each vertex."""
-        given = repr(plus), repr(times)
+        try:
+            return self._terms[plus, times]
+        except KeyError:
+            given: Any = plus, times
+        except TypeError:  # a dict has no hash
+            given = repr((plus, times))
         if given not in self._terms:
             self._terms[given] = terms_of(self.batch._outbox.kind, plus, times)
         return self._terms[given]

@@ -148,7 +148,13 @@ def test_a_product_is_exact_or_raises(functions, terms, npartitions):
             rows(messages)
 
 
-def test_the_error_names_the_vertex_and_its_total(scheduler):
+def test_a_common_multiple_of_narrow_integers_does_not_wrap():
+    program = script(PATHS["push"][1], sends=bsp.Reducer(np.lcm, 1, "int8"))
+    with pytest.raises(bsp.ProgramError, match="The total 143 overflows int8"):
+        rows(bsp.run(star([11, 13], "int8", 1), program).messages)
+
+
+def test_the_error_names_the_vertex_and_its_total():
     def send(v, _):
         v.send_to_neighbors(v["x"], where=v.ids != HUB)
         v.vote_to_halt()

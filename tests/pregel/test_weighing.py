@@ -69,3 +69,23 @@ def test_a_plain_name_goes_with_the_only_number(graph, base):
 
     program = script(send, base=base, sends=bsp.Group(text="string", cost="float64"))
     assert rows(bsp.run(graph, program).messages) == [(3, "hi", 11), (3, "hi", 21)]
+
+
+def test_a_column_that_merging_left_out_is_explained(base):
+    edges = pd.DataFrame({"src": [1, 2, 3], "dst": [2, 1, 4], "score": [0.95, 0.2, 0.5]})
+    graph = bsp.Graph(edges, directed=False, npartitions=1)
+    vectorised = base is bsp.Program
+    uses = [
+        lambda v, _: (v.edges() if vectorised else v.edges[0])["score"],
+        lambda v, _: v.send_to_neighbors(1, plus="score"),
+        lambda v, _: v.send_to_neighbors(1, times="score"),
+        lambda v, _: (v.add_edges if vectorised else v.add_edge)(1, 2, score=1),
+    ]
+
+    def remove(v, _):
+        (v.remove_vertices if vectorised else v.remove_vertex)(3)
+        (v.remove_vertices if vectorised else v.remove_vertex)(4)
+
+    for acts in [*([use] for use in uses), [remove, uses[0]]]:
+        with pytest.raises(bsp.ProgramError, match=r"duplicates=\{'score': 'max'}"):
+            bsp.run(graph, script(*acts, base=base, sends=bsp.Sum("float64")))
