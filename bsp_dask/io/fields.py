@@ -37,8 +37,8 @@ class Block:
         self._field = rf"(?:{_QUOTED}|{padding}(?:{plain})?)" if self._quotes else rf"[^{sep}\n]*"
         # Each rewrite keeps the line ends, so a line keeps its number.
         self._data = text.encode()
-        if layout.declared.comment:
-            self._replace(rf"(?m)^{layout.declared.comment}", "")
+        for pattern, replacement in layout.declared.rewrites:
+            self._replace(f"(?m){pattern}", replacement)
         if layout.separator == " ":
             self._single_spaces()
         if self._quotes:
@@ -95,8 +95,8 @@ class Block:
         raise LineError(
             line,
             f"has {'one field' if len(cells) == 1 else f'{len(cells)} fields'}, but the table has "
-            f"{width}: {self._layout.separator.join(cells)[:80]!r}. Mend the line, or check "
-            "separator= (--separator). Comments may stand only at the top.",
+            f"{width}: {self._layout.separator.join(cells)[:80]!r}. Each line must be one edge, "
+            "with comments only at the top. Check the line, and separator= (--separator).",
         )
 
     def _read(self) -> pa.Table:

@@ -5,20 +5,25 @@ import csv
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import dropwhile, islice
 from typing import NamedTuple
 
 from bsp_dask.errors import Error
 from bsp_dask.io.files import File
+from bsp_dask.io.foreign import refuse_matrix, refuse_other_formats
 from bsp_dask.io.formats import Declared, declared
 from bsp_dask.io.lines import MAX_LINE, Span
-from bsp_dask.io.selection import Columns, Request, Selection, VertexRequest, preview
+from bsp_dask.io.selection import Columns, EdgeRequest, Request, Selection, VertexRequest, preview
+from bsp_dask.io.values import MISSING
 
 HEAD = 250_000  # characters that are looked at
 _ROWS = 200  # and of those, rows
 _TITLE_ROWS = 30
 SEPARATORS = {"\t": "tabs", ",": "commas", ";": "semicolons", "|": "bars", " ": "spaces"}
 _NUMBER = re.compile(r"[+-]?[.,]?\d[\d.,]*([eE][+-]?\d+)?")
+_INTEGER = re.compile(r"-?[0-9]{1,30}")
+_NO_NAME = re.compile(rf"(?i){MISSING}|[+-]?inf(inity)?")
+_RULE = re.compile(r"[-+:| \t,;]*---[-+:| \t,;]*")  # below a header, from Markdown or a SQL shell
 _TAGGED_EDGE = re.compile(r"\s*[#%][^\s#%,;|:]+[\s,;|]+\d+([\s,;|]|$)")  # `#python,17`
 _COMMENT = re.compile(r"\s*($|[#%]([\s#%]|$)|sep=.$)")
 
@@ -64,6 +69,7 @@ class Layout:
     skip: int  # lines above the first edge
     declared: Declared
     selection: Selection
+    possible_count: int | None = None  # of edges, if the first row may be that and no edge
 
     def __str__(self) -> str:
         if self.declared.names:
@@ -108,10 +114,13 @@ def examine(file: File, request: Request, options: TextOptions) -> Layout | None
     if form.names:
         separator, names, header, skip = " ", list(form.names), False, form.skip
     else:
+        refuse_other_formats(file, lines)
         separator, names, header, skip = _Head(file, lines, request, options).table()
-    first = [row.cells for row in islice(rows(lines, separator, skip), 3)]
-    selection = request.select(Columns(file, names, lambda: first))
-    return Layout(file, separator, names, header, skip, form, selection)
+    first = [row.cells for row in islice(rows(lines, separator, skip), _ROWS)]
+    selection = request.select(Columns(file, names, lambda: first[:3]))
+    bare = not (header or form.format) and options.header is None
+    count = _possible_count(first) if bare and isinstance(request, EdgeRequest) else None
+    return Layout(file, separator, names, header, skip, form, selection, count)
 
 
 class _Head:
@@ -131,6 +140,8 @@ class _Head:
         """The separator, the columns' names, whether a header gave them, and lines to skip."""
         separator, at = self._known_header() or self._any_header()
         table = self.rows[separator]
+        if at is not None and at + 1 < len(table) and _RULE.fullmatch(self.lines[table[at].stop]):
+            table[at] = table[at]._replace(stop=table.pop(at + 1).stop)
         header = table[at].cells if at is not None else self._commented_header(separator)
         body = [row.cells for row in (table if at is None else table[at + 1 :])]
         if not header and not body:
@@ -146,7 +157,8 @@ class _Head:
             width = max(_filled(header), min(len(header), filled))
         else:
             width = 2 if filled <= 2 < len(body[0]) else len(body[0])
-        names = [name or str(n) for n, name in enumerate((header or [""] * width)[:width])]
+        given = header if header and not _is_numbered(header) else [""] * width
+        names = [name or str(n) for n, name in enumerate(given[:width])]
         return separator, names, bool(header), self.top if at is None else table[at].stop
 
     def _known_header(self) -> tuple[str, int] | None:
@@ -156,6 +168,8 @@ class _Head:
         for at in range(_TITLE_ROWS):
             for separator, table in self.rows.items():
                 if at < len(table) and self.request.is_header(_unmarked(table[at].cells)):
+                    if separator == " " and _is_sentence(table[at:]):
+                        continue
                     self._require_titles(table[: at + 1])
                     if not self.request.is_header(table[at].cells):
                         table[at].cells[:] = _unmarked(table[at].cells)
@@ -164,13 +178,21 @@ class _Head:
 
     def _require_titles(self, table: Sequence[Row]) -> None:
         *above, header = table
-        if not above or self.options.header:
-            return
         # In a graph of words, `from,to` is an edge like those above it.
-        width, last = _filled(header.cells), above[-1]
+        width = _filled(header.cells)
         alike = [row for row in above if _filled(row.cells) == width and all(row.cells[:width])]
         alike = [row for row in alike if not row.cells[0].startswith(("#", "%"))]
-        if alike and (last.stop == header.start or len(above) > 10):
+        numbers = any(all(map(_NUMBER.fullmatch, row.cells[:width])) for row in alike)
+        if not alike or not (numbers or above[-1].stop == header.start or len(above) > 10):
+            return
+        if len(alike) > 1 or numbers:
+            raise Error(
+                f"{self.file}, line {header.start + 1} looks like a header, but the lines above it "
+                "look like data. If they are titles, begin them with '# '. If all lines are data, "
+                "say header=False (--no-header). If the first line is the header, use the names "
+                f"{' and '.join(self.request.ids)} in it."
+            )
+        if not self.options.header:
             raise self._doubt(
                 f"line {header.start + 1} may be the header, below titles,", table[-3:]
             )
@@ -178,11 +200,16 @@ class _Head:
     def _any_header(self) -> tuple[str, int | None]:
         separator = self._separator()
         table = self.rows[separator]
+        if isinstance(self.request, EdgeRequest) and not self._commented_header(separator):
+            whole = len(table) < _ROWS and sum(map(len, self.lines)) + len(self.lines) < HEAD
+            refuse_matrix(self.file, [row.cells for row in table], whole)
         if not table or self.options.header is False:
             return separator, None
         wide = (n for n, row in enumerate(table) if sum(map(bool, row.cells)) > 1)
         at = next(wide, 0)
         verdict = self.options.header or _looks_like_header([row.cells for row in table[at:]])
+        if verdict is False and self.request.hints_at_header(table[at].cells[:2]):
+            verdict = None
         if verdict is None and not self._commented_header(separator):
             raise self._doubt(f"line {table[at].start + 1} may be a header", table[at:])
         if verdict and self.options.header is None and self._commented_header(separator):
@@ -190,19 +217,23 @@ class _Head:
         if at and not verdict:
             raise Error(
                 f"{self.file}, line {table[0].start + 1} has one field, but an edge has two ends. "
-                "Remove it, or begin it with '# ' if it is a title."
+                "If it is a title or a count, begin it with '# '. Vertices without edges belong in "
+                "vertices= (--vertices)."
             )
         return separator, at if verdict else None
 
     def _commented_header(self, separator: str) -> list[str]:
         """The names in a last comment such as `# src dst`, as SNAP and NumPy write it."""
-        comments = [line for line in self.lines[: self.top] if line.strip()]
+        comments = [line for line in self.lines[: self.top] if re.search(r"\w", line)]
         if not comments or not self.rows[separator] or self.options.header is False:
             return []
         width = len(self.rows[separator][0].cells)
-        for row in rows([comments[-1].lstrip("#% \t"), comments[-1]], separator):
-            if len(row.cells) == width and self.request.is_header(row.cells):
-                return row.cells
+        names = re.sub(r"^[#%\s]*(\w+:\s)?", "", comments[-1])  # `# Columns: src dst`
+        # NumPy writes the comment as it is given, whatever separates the rows.
+        for each in (separator, ",", " "):
+            for row in rows([names, comments[-1]], each):
+                if len(row.cells) == width and self.request.hints_at_header(row.cells):
+                    return row.cells
         return []
 
     def _separator(self) -> str:
@@ -233,10 +264,11 @@ class _Head:
 
     def _doubt(self, what: str, table: Sequence[Row]) -> Error:
         cells = [row.cells for row in table[:3]]
-        return Error(
-            f"{self.file}, {what} or data. Say which with header=True or header=False "
-            f"(--header or --no-header).\n{preview([range(len(cells[0])), *cells])}"
-        )
+        remedy = "Say which with header=True or header=False (--header or --no-header)"
+        if isinstance(self.request, VertexRequest):  # that option would change the edges too
+            remedy = "Make the first line a header, in which the ids are called id"
+        shown = preview([range(len(cells[0])), *cells])
+        return Error(f"{self.file}, {what} or data. {remedy}.\n{shown}")
 
 
 def _count_comments(lines: Sequence[str]) -> int:
@@ -250,16 +282,39 @@ def _count_comments(lines: Sequence[str]) -> int:
 def _looks_like_header(table: Sequence[Sequence[str]]) -> bool | None:
     """Whether the first row is a header, by where the numbers are. None if they do not tell."""
     first, *rest = table
-    if len(first) > 2 and list(first) == ["", *map(str, range(len(first) - 1))]:
-        return None  # pandas' header for unnamed columns
+    integers = all(_INTEGER.fullmatch(cell) for row in rest for cell in row if cell)
+    if _is_numbered(first) and not (integers and first[0]):
+        return None
     for_header = against = False
     for n, cell in enumerate(first):
         below = [bool(_NUMBER.fullmatch(row[n])) for row in rest if n < len(row) and row[n]]
         if _NUMBER.fullmatch(cell):
             against |= any(below) or not below
-        elif cell and below:
+        elif cell and below and not _NO_NAME.fullmatch(cell):
             for_header |= all(below)
     return None if for_header == against else for_header
+
+
+def _is_numbered(row: Sequence[str]) -> bool:
+    """pandas numbers the columns that have no name, and leaves the name of an index empty."""
+    named = list(dropwhile(lambda cell: not cell, row[: _filled(row)]))
+    return named == list(map(str, range(len(named))))
+
+
+def _possible_count(table: Sequence[Sequence[str]]) -> int | None:
+    """The `m` of a first row `n m` or `n n m`, if no id below it is greater than `n`."""
+    if len(table) < 4 or len(set(table[0][:-1])) != 1:
+        return None
+    ids = [cell for row in table[1:] for cell in row[:2]]
+    if not all(map(_INTEGER.fullmatch, [*table[0], *ids])):
+        return None
+    return int(table[0][-1]) if max(map(int, ids)) <= int(table[0][0]) else None
+
+
+def _is_sentence(table: Sequence[Row]) -> bool:
+    """Whether the first row is a title such as `Flights from Bern to Rome`, split at spaces."""
+    first, *rest = table
+    return bool(rest) and all(len(row.cells) < len(first.cells) > 2 for row in rest)
 
 
 def _second_header(body: Sequence[Sequence[str]]) -> bool:

@@ -1,6 +1,6 @@
 """`read_graph`: from files to the pieces that a graph is loaded from."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -15,6 +15,8 @@ from bsp_dask.graph.adjacency import Duplicates
 from bsp_dask.graph.frames import Frame
 from bsp_dask.graph.graph import Graph
 from bsp_dask.graph.load import from_pieces
+from bsp_dask.io.counts import check_listed
+from bsp_dask.io.direction import DIRECTION, count_undirected, require_undirected
 from bsp_dask.io.files import File, Location, StorageOptions, find
 from bsp_dask.io.filters import parse
 from bsp_dask.io.formats import Declared
@@ -55,7 +57,7 @@ def read_graph(
         A file, a folder, a glob or an fsspec URL.
     src, dst
         The columns of an edge's ends, by name or by number from 0. By default those called
-        src/dst, source/target or from/to, in any letter case, or else the only two.
+        src/dst, source/target, from/to or the like, in any letter case, or else the only two.
     weight
         The column of weights. By default the one called weight, if any. False ignores it.
     vertices
@@ -63,7 +65,8 @@ def read_graph(
     directed
         By default what the file declares, or else True.
     duplicates
-        How to merge the weights of a repeated edge: "sum", "min" or "max".
+        How to merge the weights of a repeated edge: "sum", "min" or "max". A dict such as
+        `{"weight": "sum", "score": "max"}` also keeps and merges further columns.
     columns
         Further edge columns to keep, or "all".
     filters
@@ -81,12 +84,15 @@ def read_graph(
     Error
         If the input is broken or can be read in more than one way.
     """
-    request = EdgeRequest(src, dst, weight, columns or (), parse(filters))
+    merged = _merged_columns(duplicates)
+    request = EdgeRequest(src, dst, weight, columns or (), parse(filters), merged, directed is None)
     options = TextOptions.checked(header, separator, decimal, encoding)
     edges = _source(find(path, storage_options), request, options)
     declared = edges.declared
     if directed is None:
-        directed = declared.directed is not False
+        directed = declared.directed
+    if directed is False and weight is not False:
+        duplicates = _keeping_repeats(declared, duplicates)
     listed: Source | Frame | None
     if vertices is None and declared.vertices:
         listed = _source([declared.vertices], VertexRequest(), TextOptions(header=False))
@@ -99,20 +105,45 @@ def read_graph(
     guess = Guess({"ids": "string"} if strings else {})
     while True:
         try:
-            pieces = _pieces(edges, guess)
-            if directed and declared.mirrored:
-                pieces = [partial(_both_ways, piece) for piece in pieces]
-            return from_pieces(
-                pieces,
+            pieces = [partial(_one_direction, piece, guess) for piece in _pieces(edges, guess)]
+            mirrored = directed and declared.mirrored
+            graph = from_pieces(
+                [partial(_both_ways, piece) for piece in pieces] if mirrored else pieces,
                 _vertex_pieces(listed, declared, guess),
-                directed=directed,
+                directed=directed is not False and guess.directed,
                 duplicates=duplicates,
                 npartitions=npartitions,
                 names={role: edges.selection.kept[role] for role in request.ids},
                 description=_describe(edges, guess),
             )
+            break
         except WrongGuess as wrong:
             guess = wrong.better
+    if isinstance(edges, TextSource):
+        loaded = None if mirrored else graph.num_edges
+        recovering(partial(edges.check_counts, count_cores(), guess, loaded))
+    if vertices is None:
+        check_listed(declared, graph.num_vertices)
+    return graph
+
+
+def _merged_columns(duplicates: Duplicates | None) -> list[str]:
+    named = duplicates if isinstance(duplicates, Mapping) else {}
+    return [name for name in named if name != "weight"]
+
+
+def _keeping_repeats(declared: Declared, duplicates: Duplicates | None) -> Duplicates | None:
+    """An undirected graph has an edge only once, so the repeats of a multigraph are summed."""
+    how = duplicates.get("weight") if isinstance(duplicates, Mapping) else duplicates
+    if how or not declared.multiple:
+        return duplicates
+    if declared.multiple == "ratings":
+        raise Error(
+            "The file declares that an edge may have several ratings, but an undirected graph has "
+            "each edge once. Say how to merge them with duplicates='sum', 'min' or 'max' "
+            "(--duplicates)."
+        )
+    return {**duplicates, "weight": "sum"} if isinstance(duplicates, Mapping) else "sum"
 
 
 def _source(files: Sequence[File], request: Request, options: TextOptions) -> Source:
@@ -159,6 +190,15 @@ def _numbered(start: int, stop: int) -> pa.Table:
     return pa.table({"id": np.arange(start, stop)})
 
 
+def _one_direction(piece: Piece, guess: Guess) -> pa.Table:
+    edges = piece()
+    if not guess.directed:
+        require_undirected(edges)
+    elif count_undirected(edges):
+        raise WrongGuess(replace(guess, directed=False))
+    return edges.select([name for name in edges.column_names if name != DIRECTION])
+
+
 def _both_ways(piece: Piece) -> pa.Table:
     edges = piece()
     back = edges.filter(pc.field("src") != pc.field("dst"))
@@ -170,6 +210,8 @@ def _describe(edges: Source, guess: Guess) -> str:
     sentences = [f"Read as {edges.form}: {edges.selection}."]
     if guess.example:
         sentences.append(f"Ids are strings, such as {guess.example!r}.")
+    if not guess.directed:
+        sentences.append("Each row says that it is undirected.")
     if not guess.quotes:
         sentences.append("Quotes are part of the text.")
     return " ".join(sentences)

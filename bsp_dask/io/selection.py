@@ -1,20 +1,15 @@
 """Which columns of a file are the ends, the weight and the rest. The same for every format."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from bsp_dask.errors import Error
 from bsp_dask.graph.columns import find_weight, rename_roles
+from bsp_dask.io.direction import DIRECTION, WORDS
+from bsp_dask.io.ends import PLAIN_PAIRS, id_space, in_order, pairs, side
 from bsp_dask.io.files import File
 from bsp_dask.io.filters import Filter
-
-ENDS = [
-    ("src", "dst"),
-    ("source", "target"),
-    ("source", "destination"),
-    ("from", "to"),
-    ("fromnodeid", "tonodeid"),  # SNAP's
-]
 
 Rows = Sequence[Sequence[object]]
 
@@ -56,6 +51,12 @@ class Columns:
         exact = [name for name in self.names if name == wanted]
         return exact or [name for name in self.names if name.strip().lower() == wanted.lower()]
 
+    def first_values(self, name: str) -> list[str]:
+        if name not in self.own:
+            return [self.file.partition[name] or ""]
+        at = self.own.index(name)
+        return [str(row[at]) for row in self.first_rows() if at < len(row)]
+
     def error(self, problem: str) -> Error:
         heads = [name if name == str(n) else f"{n}: {name}" for n, name in enumerate(self.own)]
         return Error(f"{self.file} {problem}. It begins:\n{preview([heads, *self.first_rows()])}")
@@ -68,6 +69,8 @@ class EdgeRequest:
     weight: str | int | bool | None = None
     columns: Sequence[str | int] | str = ()
     filter: Filter = field(default_factory=Filter)
+    merged: Sequence[str] = ()  # the columns that `duplicates` names
+    direction: bool = False  # whether to read a column that declares it
 
     ids = ("src", "dst")
 
@@ -79,21 +82,30 @@ class EdgeRequest:
             for end in (self.src, self.dst)
             if isinstance(end, str) and not end.isdecimal()
         }
-        return bool(named and named <= cells) or any(set(pair) <= cells for pair in ENDS)
+        return bool(named and named <= cells) or bool(pairs(row))
+
+    def hints_at_header(self, row: Sequence[str]) -> bool:
+        """Like `is_header`, with names that might also be ids, as `to_city` and `from_city`."""
+        return self.is_header(row) or {0, 1} <= set(map(side, row)) or "weight" in row[2:]
 
     def select(self, columns: Columns) -> Selection:
         kept = dict(zip(self.ids, self._ends(columns)))
         rest = [name for name in columns.names if name not in kept.values()]
         if self.weight is None or isinstance(self.weight, bool):
             weight = find_weight(rest, "weight" if self.weight is True else self.weight)
+            if self.weight is None and weight is None:  # Neo4j and Neptune add a type to a name
+                weight = next((n for n in rest if re.fullmatch(r"(?i)weight:\w+", n)), None)
         else:
             weight = columns.find(self.weight, "weight= (--weight)")
         if weight is not None:
             kept["weight"] = columns.find(weight, "weight= (--weight)")
         further = [self.columns] if isinstance(self.columns, str) else self.columns
         found = [columns.find(n, "columns=") for n in (rest if self.columns == "all" else further)]
+        found += [columns.find(name, "duplicates= (--duplicates)") for name in self.merged]
         others = [name for name in found if name not in kept.values()]
         kept |= {ours: name for name, ours in rename_roles(others, {}).items()}
+        if self.direction and (name := _direction_column(columns, rest)):
+            kept[DIRECTION] = name
         tested = {
             each.column: columns.find(each.column, "filters= (--where)")
             for each in self.filter.conditions
@@ -105,21 +117,40 @@ class EdgeRequest:
             None if wanted is None else columns.find(wanted, f"{role}= (--{role})")
             for role, wanted in zip(self.ids, (self.src, self.dst))
         ]
-        pairs = [pair for pair in ENDS if all(map(columns.called, pair))] or ENDS
-        for side in (0, 1):
-            known = {name for pair in pairs for name in columns.called(pair[side])} - set(ends)
-            if ends[side] is None and len(known) == 1:
-                ends[side] = columns.find(known.pop(), "src= and dst=")
+        known = pairs(columns.names) or PLAIN_PAIRS
+        for n in (0, 1):
+            names = {name for pair in known for name in columns.called(pair[n].strip())} - {*ends}
+            if ends[n] is None and len(names) == 1:
+                ends[n] = columns.find(names.pop(), "src= and dst=")
         if len(set(columns.own)) == len(columns.own) == 2:
-            spare = [name for name in columns.own if name not in ends and name.lower() != "weight"]
+            two = columns.own if any(ends) else in_order(*columns.own)
+            spare = [name for name in two if name not in ends and name.lower() != "weight"]
             ends = [spare.pop(0) if end is None and spare else end for end in ends]
         src, dst = ends
         if src is None or dst is None or src == dst:
             raise columns.error(
-                "does not say which two columns are the ends of an edge. "
-                "Give src= and dst= (--src and --dst), by name or by number"
+                "does not say which two columns are the ends of an edge. If each row is one edge, "
+                "give src= and dst= (--src and --dst), by name or by number"
+            )
+        spaces = id_space(src), id_space(dst)
+        if all(spaces) and spaces[0] != spaces[1]:
+            raise columns.error(
+                f"has ids in two spaces, {spaces[0]!r} and {spaces[1]!r}, so different vertices "
+                "would be merged. Put the name of its space before each id, as in Author:1, and "
+                "call the columns src and dst"
             )
         return [src, dst]
+
+
+def _direction_column(columns: Columns, names: Sequence[str]) -> str | None:
+    """A column called Type may hold anything, so its first values must fit too, or be empty."""
+    for name in names:
+        if words := WORDS.get(name.strip().lower()):
+            first = " ".join(columns.first_values(name)).lower()
+            found = set(re.findall(r"\w+", first)) - {"null"}
+            if not found or found.intersection(words):
+                return name
+    return None
 
 
 @dataclass(frozen=True)
@@ -130,6 +161,8 @@ class VertexRequest:
 
     def is_header(self, row: Sequence[str]) -> bool:
         return "id" in {cell.lower() for cell in row}
+
+    hints_at_header = is_header
 
     def select(self, columns: Columns) -> Selection:
         if len(columns.own) != 1 and not columns.called("id"):
@@ -144,7 +177,10 @@ Request = EdgeRequest | VertexRequest
 
 def require_alike(files: Sequence[File], selections: Sequence[Selection]) -> None:
     """Refuse files that do not make one table: their ends might be swapped, or weights lost."""
-    chosen = [{ours: name.lower() for ours, name in each.kept.items()} for each in selections]
+    chosen = [
+        {ours: name.lower() for ours, name in each.kept.items() if ours != DIRECTION}
+        for each in selections
+    ]
     for file, columns in zip(files, chosen):
         if columns != chosen[0]:
             raise Error(

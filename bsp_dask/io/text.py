@@ -18,11 +18,13 @@ import pyarrow.compute as pc
 
 from bsp_dask.errors import Error
 from bsp_dask.io import values
+from bsp_dask.io.counts import RowCounts, check_counts
+from bsp_dask.io.direction import DIRECTION
 from bsp_dask.io.fields import Block, QuoteError, TextAfterQuote
 from bsp_dask.io.files import File, batches
 from bsp_dask.io.layout import HEAD, Layout, TextOptions, examine
 from bsp_dask.io.lines import BLOCK, LineError, Span
-from bsp_dask.io.selection import ENDS, Request, require_alike
+from bsp_dask.io.selection import Request, require_alike
 from bsp_dask.io.text_filter import TextColumn, passing
 from bsp_dask.runtime import Each, each, gather
 
@@ -33,6 +35,18 @@ MOST_BYTES = 48_000_000
 FEWEST_BYTES = 8_000_000  # a span takes at least half of this, which is more than any head
 _ID_TYPES = ("int64", "uint64", "string")
 _OTHER_TYPES = ("int64", "float64", "string")
+_COMMENT = "is a comment, and those may stand only at the top. Move it there."
+# What is no id where all others are integers.
+_STRAYS = [
+    (values.MISSING, "which stands for a missing id. Fill it in, or remove the line."),
+    (r"[#%] ?\d+|[#%] .+", "among integer ids. If the line is a comment, move it to the top."),
+    (r"#[A-Z/0]+[!?]|-?inf", "which is the result of a failed formula. Fill in the id."),
+    (
+        r"-?[1-9]\d{0,2}([,.'\pZ]\d{3})+|-?\d([.,]\d+)?e\+\d+|-?\d{16,}\.0|[\x{ff10}-\x{ff19}]+",
+        "a formatted or rounded number among integer ids. Export the ids again as plain digits.",
+    ),
+    (r"(grand )?totals?:?|sum:?", "among integer ids. If the line is no edge, remove it."),
+]
 
 
 @dataclass(frozen=True)
@@ -41,6 +55,7 @@ class Guess:
     example: str = ""  # an id that is no integer
     split: bool = True  # no quoted field lies across the border of two spans
     quotes: bool = True  # a quote at the start of a field opens it
+    directed: bool = True  # no row says that it is undirected
 
 
 class WrongGuess(Error):
@@ -59,18 +74,34 @@ class TextSource:
         require_alike([one.file for one in self._layouts], [one.selection for one in self._layouts])
         for other in others:
             if other.declared != first.declared or first.declared.num_vertices is not None:
-                raise Error(f"{first.file} and {other.file} are not parts of one graph. Name one.")
+                raise Error(
+                    f"{first.file} and {other.file} do not declare themselves as parts of one "
+                    "graph. Join them if they were one file, or else read each by itself."
+                )
         self._request, self._options = request, options
         self.form, self.selection, self.declared = str(first), first.selection, first.declared
 
     def pieces(self, cores: int, guess: Guess) -> list[Callable[[], pa.Table]]:
-        total = sum(layout.file.size or 0 for layout in self._layouts)
-        target = min(max(total / cores, FEWEST_BYTES), MOST_BYTES)
+        target = self._target(cores)
         readers = [pair for one in self._layouts for pair in self._readers(one, target, guess)]
         next(readers[0][0].tables(HEAD // 10))  # most wrong guesses show at once
-        if self.declared.num_rows is not None:
-            self._require_all_rows([reader for reader, _ in readers])
         return [partial(_read, batch) for batch in batches(readers, target)]
+
+    def check_counts(self, cores: int, guess: Guess, loaded: int | None) -> None:
+        """Count the rows of files that declare how many, unless just so many edges were loaded."""
+        declared = [one.declared.num_rows for one in self._layouts]
+        if None not in declared and sum(filter(None, declared)) == loaded:
+            return
+        for layout in self._layouts:
+            if layout.declared.num_rows is not None or layout.possible_count is not None:
+                readers = [one for one, _ in self._readers(layout, self._target(cores), guess)]
+                spans = gather(each("count-rows", _Reader.count, Each(readers)))
+                check_counts(layout, RowCounts(*map(sum, zip(*spans))))
+
+    def _target(self, cores: int) -> float:
+        """The bytes that one task should read."""
+        total = sum(layout.file.size or 0 for layout in self._layouts)
+        return min(max(total / cores, FEWEST_BYTES), MOST_BYTES)
 
     def _readers(
         self, layout: Layout, target: float, guess: Guess
@@ -86,17 +117,10 @@ class TextSource:
             span = replace(whole, start=size * n // count, stop=size * (n + 1) // count)
             yield reader(span), size // count
 
-    def _require_all_rows(self, readers: Sequence["_Reader"]) -> None:
-        found = sum(gather(each("count-rows", _Reader.count, Each(readers))))
-        if found != self.declared.num_rows:
-            raise Error(
-                f"{self._layouts[0].file} declares {self.declared.num_rows:,} edges, but has "
-                f"{found:,}. Fetch it again if it was cut short, or mend the count."
-            )
-
 
 def _read(readers: Sequence["_Reader"]) -> pa.Table:
-    return pa.concat_tables(table for reader in readers for table in reader.tables(BLOCK))
+    tables = (table for reader in readers for table in reader.tables(BLOCK))
+    return pa.concat_tables(tables, promote_options="default")  # some may declare no direction
 
 
 @dataclass(frozen=True)
@@ -110,8 +134,13 @@ class _Reader:
     def tables(self, size: int) -> Iterator[pa.Table]:
         return self._map(self._table, size)
 
-    def count(self) -> int:
-        return sum(self._map(lambda block: len(block.table), BLOCK))
+    def count(self) -> RowCounts:
+        return RowCounts(*map(sum, zip(*self._map(self._count, BLOCK))))
+
+    def _count(self, block: Block) -> RowCounts:
+        ends = [self._text(block, name) for name in self._id_names]
+        up, down = (pc.sum(order(*ends), min_count=0).as_py() for order in (pc.less, pc.greater))
+        return RowCounts(up, down, len(block.table) - up - down)
 
     def _map(self, function: Callable[[Block], T], size: int) -> Iterator[T]:
         blocks = self.span.blocks(size, skip=0 if self.span.start else self.layout.skip)
@@ -136,6 +165,7 @@ class _Reader:
 
     def _table(self, block: Block) -> pa.Table:
         kept = self.layout.selection.kept
+        self._check_tags(block)
         self._check_ids(block)
         rows = self._passing(block)
         table = pa.table({ours: self._typed(block, ours, name) for ours, name in kept.items()})
@@ -154,6 +184,10 @@ class _Reader:
     def _weighted(self) -> bool:
         return "src" in self.request.ids and "weight" in self.layout.selection.kept
 
+    @property
+    def _id_names(self) -> list[str]:
+        return [self.layout.selection.kept[role] for role in self.request.ids]
+
     def _text(self, block: Block, name: str) -> pa.ChunkedArray:
         """A column as text, with null for an empty field."""
         if name not in self.layout.names:
@@ -163,11 +197,20 @@ class _Reader:
         empty = pc.equal(text, "")
         return pc.if_else(empty, None, text) if pc.any(empty).as_py() else text
 
+    def _check_tags(self, block: Block) -> None:
+        tag = self.layout.declared.tag
+        if tag and (row := values.first(pc.not_equal(block.table[0], tag))) is not None:
+            raise block.error(
+                row,
+                f"begins with {block.table[0][row].as_py()[:40]!r}, but the problem line declares "
+                f"edges that begin with {tag!r}. Save the edges as a plain table.",
+            )
+
     def _check_ids(self, block: Block) -> None:
         """Where ids are strings, nearly any line reads as an edge. Refuse those that are none."""
         if self.guess.types.get("ids") != "string":
             return
-        names = [self.layout.selection.kept[role] for role in self.request.ids]
+        names = self._id_names
         ends = [self._text(block, name) for name in names]
         for ids in ends:
             if (row := values.first(pc.greater(pc.utf8_length(ids), MAX_ID))) is not None:
@@ -179,14 +222,26 @@ class _Reader:
                     "Save both columns as integers."
                 )
                 raise self._error(block, names[end], values.Unfit(0, problem))
-        if tuple(name.lower() for name in names) in ENDS and self.layout.header:
-            row = values.first(pc.and_(*map(pc.equal, ends, names)))
+        if self.layout.separator == " ":
+            row = values.first(pc.is_in(block.table[0], pa.array(["#", "%"])))
             if row is not None:
-                raise block.error(row, "repeats the header. Remove the line.")
+                raise block.error(row, _COMMENT)
+        if self.layout.header and len(names) > 1 and not any(map(str.isdecimal, names)):
+            # Files that were joined keep their headers, and maybe their byte order marks.
+            marked = pa.array([mark + name for name in names for mark in ("", "\ufeff", "#")])
+            named = pc.and_(*(pc.is_in(ids, marked) for ids in ends))
+            if (row := values.first(pc.and_(named, pc.not_equal(*ends)))) is not None:
+                raise block.error(
+                    row,
+                    "repeats the header. If files were joined, read them from a folder instead. "
+                    "If the line is an edge, give the columns other names.",
+                )
 
     def _typed(self, block: Block, ours: str, name: str) -> pa.ChunkedArray:
         if ours in self.request.ids:
             return self._guessed(block, name, "ids", _ID_TYPES)
+        if ours == DIRECTION:
+            return self._text(block, name)
         if ours == "weight" and self._weighted:
             return self._numbers(block, name)
         return self._guessed(block, name, f"{self.request.ids[0]}: {ours}", _OTHER_TYPES)
@@ -202,7 +257,8 @@ class _Reader:
         try:
             if kind == "float64":
                 return values.measures(text, self.decimal, self.layout.separator)
-            return text if kind == "string" else values.integers(text, pa.type_for_alias(kind))
+            convert = values.ids if key == "ids" else values.integers
+            return text if kind == "string" else convert(text, pa.type_for_alias(kind))
         except values.Ambiguous as unfit:
             raise self._error(block, name, unfit) from None
         except values.Unfit as unfit:
@@ -216,9 +272,14 @@ class _Reader:
 
     def _misfit(self, block: Block, name: str, row: int) -> str:
         """An id that is no integer, unless it is rather a fault in the file."""
-        value = self._text(block, name)[row].as_py() or ""
-        if value in ("#", "%") and self.layout.separator == " ":
-            raise block.error(row, "is a comment, and those may stand only at the top. Remove it.")
+        text = self._text(block, name)
+        value = text[row].as_py() or ""
+        columns = [self._text(block, each) for each in self._id_names]
+        ids = pa.chunked_array([chunk for column in columns for chunk in column.chunks])
+        for pattern, problem in _STRAYS:
+            if (at := values.stray(ids, pattern)) is not None:
+                column, at = divmod(at, len(text))
+                raise self._error(block, self._id_names[column], values.Unfit(at, problem))
         if self.layout.declared.num_vertices is not None:
             problem = "where the format has a vertex's number. Mend the line."
             raise self._error(block, name, values.Unfit(row, problem))
@@ -237,6 +298,6 @@ class _Reader:
         return passing(self.request.filter, columns)
 
     def _column(self, block: Block, name: str) -> TextColumn:
-        is_end = name in (self.layout.selection.kept[role] for role in self.request.ids)
+        is_end = name in self._id_names
         ids = partial(self._guessed, block, name, "ids", _ID_TYPES) if is_end else None
         return TextColumn(self._text(block, name), ids, partial(self._numbers, block, name))

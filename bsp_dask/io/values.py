@@ -6,6 +6,8 @@ from contextlib import suppress
 import pyarrow as pa
 import pyarrow.compute as pc
 
+# How R, databases, Python and spreadsheets write a missing value, in any letter case.
+MISSING = r"na|<na>|#?n/a|nan|null|none|\\N"
 _NUMBER = r"(?i)^[+-]?((\d+MARK?\d*|MARK\d+)(e[+-]?\d+)?|inf|infinity|nan)$"
 _GROUPED = r"^[+-]?[1-9]\d{0,2}(GROUP\d{3})+(MARK\d*)?$"
 _EITHER = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
@@ -35,6 +37,24 @@ def integers(text: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
             return numbers
     odd = first(pc.invert(pc.match_substring_regex(text, r"^(0|-?[1-9]\d{0,17})$")))
     raise Unfit(odd or 0)
+
+
+def ids(text: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
+    """Like `integers`, and also whole floats as pandas and NumPy write them, if they are exact."""
+    with suppress(Unfit):
+        return integers(text, kind)
+    if pc.all(pc.match_substring_regex(text, r"^-?\d\.\d{18}e\+(0\d|1[0-4])$")).as_py():
+        with suppress(pa.ArrowInvalid):
+            return text.cast(pa.float64()).cast(kind)
+    return integers(pc.replace_substring_regex(text, r"^(-?\d{1,15})\.0$", r"\1"), kind)
+
+
+def stray(text: pa.ChunkedArray, pattern: str) -> int | None:
+    """The first row that matches, if there are several others and all of them are integers."""
+    matching = pc.match_substring_regex(text, f"(?i)^({pattern})$")
+    others = text.filter(pc.invert(matching))
+    integral = pc.all(pc.match_substring_regex(others, r"^(0|-?[1-9]\d*)(\.0)?$"), min_count=2)
+    return first(matching) if integral.as_py() else None
 
 
 def through_floats(text: pa.ChunkedArray, other: pa.ChunkedArray) -> bool:

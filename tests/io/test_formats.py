@@ -1,6 +1,12 @@
+import networkx as nx
+import numpy as np
 import pytest
+import scipy.io
+import scipy.sparse
+from igraph import Graph as IGraph
 
 from bsp_dask.errors import Error
+from bsp_dask.io import read_graph
 from tests.io.graphs import edges, ids, read, save
 
 MATRIX = "%%MatrixMarket matrix coordinate real symmetric\n% made up\n4 4 2\n2 1 .5\n3 3 2\n"
@@ -49,6 +55,102 @@ def test_graphalytics_brings_the_files_beside_it(tmp_path):
 
 
 @pytest.mark.parametrize(
+    "properties",
+    [
+        "graph.g.directed: false",
+        "graph.g.directed FALSE\r",
+        "! graph.g.directed = true\n  graph.g.directed = \\\n  false",
+        "graph.other.directed = true\ngraph.g.directed=false\ngraph.last.directed = true",
+        "graph.x.directed = true\ngraph.y.edge-file = g.e\ngraph.y.directed = false",
+        "directed = false",
+    ],
+)
+def test_graphalytics_properties_follow_the_syntax_of_java(tmp_path, properties):
+    save(tmp_path, properties, "g.properties")
+    assert not read(tmp_path, "1\t2\n", "g.e").directed
+
+
+def test_graphalytics_properties_name_the_columns(tmp_path):
+    names = "g.directed=true\ng.edge-properties.names = day, km\ng.sssp.weight-property = km\n"
+    save(tmp_path, names, "g.properties")
+    assert edges(read(tmp_path, "1 2 7 0.5\n", "g.e")) == [(1, 2, 0.5)]
+
+
+@pytest.mark.parametrize(
+    ("properties", "message"),
+    [
+        ("graph.g.meta.edges = 3", "declares 3 edges, but has 1"),
+        ("graph.g.directed = true\ngraph.g.meta.vertices = 3", "lists 2 vertices"),
+        ("graph.g.directed = maybe", "'maybe' for graph.g.directed"),
+    ],
+)
+def test_graphalytics_files_must_agree_with_their_properties(tmp_path, properties, message):
+    save(tmp_path, "1\n2\n", "g.v")
+    save(tmp_path, properties, "g.properties")
+    with pytest.raises(Error, match=message):
+        read(tmp_path, "1 2\n", "g.e")
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "expected"),
+    [
+        ("% sym positive\n1 2\n1 2\n2 3\n", {}, [(1, 2, 2), (2, 3, 1)]),
+        ("% sym positive\n1 2 1 70\n2 1 1 80\n", {}, [(1, 2, 2)]),
+        ("% sym positive\n1 2\n1 2\n", {"weight": False}, [(1, 2)]),
+        ("% sym positive\n1 2\n1 2\n", {"duplicates": {}}, [(1, 2, 2)]),
+        ("% asym positive\n1 2\n1 2\n", {}, [(1, 2), (1, 2)]),
+        ("% asym positive\n1 2\n2 1\n", {"directed": False}, [(1, 2, 2)]),
+        ("% sym multisigned\n1 2 -1\n1 2 -1\n", {}, [(1, 2, -2)]),
+        ("% sym multiposweighted\n1 2 3\n1 2 3\n", {}, [(1, 2, 6)]),
+        ("% sym multiweighted\n1 2 3\n1 2 5\n", {"duplicates": "max"}, [(1, 2, 5)]),
+    ],
+)
+def test_konect_multigraphs_keep_their_repeats(tmp_path, content, options, expected):
+    assert edges(read(tmp_path, content, **options)) == expected
+
+
+def test_dimacs_lines_on_vertices_are_no_edges(tmp_path):
+    assert edges(read(tmp_path, "p edge 3 1\nn 1 3\ne 1 2\n")) == [(1, 2)]
+    assert edges(read(tmp_path, "p edge 3 1\nn 1 3\ne 1 2 7\n")) == [(1, 2, 7)]
+    IGraph([(0, 1), (1, 2)], directed=True).write_dimacs(str(tmp_path / "flow"), 0, 2, [5, 7])
+    assert edges(read_graph(tmp_path / "flow")) == [(1, 2, 5), (2, 3, 7)]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "p edge 3 4\ne 1 2\ne 2 3\n",
+        "p edge 3 2\ne 1 2\ne 2 1\ne 2 3\ne 3 2\n",
+        "% sym unweighted\n% 3 3 3\n1 2\n3 3\n",
+        "# Undirected graph\n# Nodes: 3 Edges: 2\n1 2\n2 1\n3 3\n",
+    ],
+)
+def test_an_undirected_edge_may_be_counted_or_listed_twice(tmp_path, content):
+    assert read(tmp_path, content).num_edges == 2
+
+
+def test_each_file_of_a_folder_declares_its_own_count(tmp_path):
+    save(tmp_path, "# Directed graph\n# Nodes: 2 Edges: 1\n1 2\n", "a.txt")
+    save(tmp_path, "# Directed graph\n# Nodes: 3 Edges: 2\n2 3\n3 4\n", "b.txt")
+    assert read_graph(tmp_path).num_edges == 3
+
+
+def test_the_weights_in_a_networkx_edge_list_are_read(tmp_path):
+    graph = nx.DiGraph([("a", "b", {"note": "x, y", "weight": np.float64(0.5)})])
+    graph.add_edge("b", "c", weight=2, day=3)
+    nx.write_edgelist(graph, tmp_path / "weighted")
+    assert edges(read_graph(tmp_path / "weighted")) == [("a", "b", 0.5), ("b", "c", 2)]
+    nx.write_edgelist(nx.path_graph(3), tmp_path / "plain")
+    assert edges(read_graph(tmp_path / "plain")) == [(0, 1), (1, 2)]
+
+
+@pytest.mark.parametrize("kind", ["uint32", "int64", "float32"])
+def test_what_scipy_writes_is_read(tmp_path, kind):
+    scipy.io.mmwrite(tmp_path / "m.mtx", scipy.sparse.coo_array(np.array([[0, 1], [2, 0]], kind)))
+    assert edges(read_graph(tmp_path / "m.mtx")) == [(1, 2, 1), (2, 1, 2)]
+
+
+@pytest.mark.parametrize(
     ("content", "message"),
     [
         ("% bip unweighted\n% 3 2 2\n1 1\n1 2\n2 2\n", "bipartite"),
@@ -58,6 +160,13 @@ def test_graphalytics_brings_the_files_beside_it(tmp_path):
         (MATRIX.replace("real", "complex"), "line 1 declares a matrix that is no graph"),
         (MATRIX.replace("3 3 2", "3 x 2"), "line 5 has 'x'"),
         (MATRIX.replace("3 3 2", "3 77 2"), "77"),
+        ("% sym multiweighted\n1 2 3\n1 2 3\n", "several ratings.*duplicates="),
+        ("% asym unweighted\n% 4 3 3\n1 2\n2 3\n", "declares 4 edges, but has 2"),
+        ("% sym unweighted\n% 3\n1 2\n2 3\n", "declares 3 edges, but has 2"),
+        ("# Directed graph\n# Nodes: 3 Edges: 4\n1 2\n2 3\n", "declares 4 edges, but has 2"),
+        ("p edge 3 3\ne 1 2\ne 2 3\n", "declares 3 edges, but has 2"),
+        ("p edge 3 2\ne 1 2\na 2 3\n", "line 3 begins with 'a'"),
+        ("p min 2 1\na 1 2 0 4 1\n", "DIMACS problem that cannot be read"),
         ("p sp 99999999999 0\n", "the limit"),
     ],
 )

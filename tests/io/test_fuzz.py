@@ -3,8 +3,13 @@
 import csv
 import io
 from contextlib import suppress
+from tempfile import mkdtemp
 
 import dask
+import dask.dataframe as dd
+import duckdb
+import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pytest
 from hypothesis import given, settings
@@ -77,6 +82,61 @@ def test_what_the_csv_module_writes_is_read_back(tmp_path, rows, delimiter, quot
     writer.writerows([("src", "dst"), *rows])
     table = parsed(save(tmp_path, out.getvalue()), EdgeRequest(), TextOptions())
     assert [(str(row["src"]), str(row["dst"])) for row in table.to_pylist()] == rows
+
+
+def by_pandas(frame, folder, separator):
+    frame.to_csv(f"{folder}/e.csv", sep=separator)
+
+
+def by_dask(frame, folder, separator):
+    dd.from_pandas(frame, npartitions=2, sort=False).to_csv(f"{folder}/*.csv", sep=separator)
+
+
+def by_polars(frame, folder, separator):
+    pl.from_pandas(frame.reset_index()).write_csv(f"{folder}/e.csv", separator=separator)
+
+
+def by_duckdb(frame, folder, separator):
+    duckdb.from_df(frame.reset_index()).write_csv(f"{folder}/e.csv", sep=separator)
+
+
+IDS = {
+    "int8": st.integers(-128, 127),
+    "Int64": st.integers(-(2**63), 2**63 - 1),
+    "uint64": st.integers(0, 2**64 - 1),
+    "str": names.map("v{}".format) | st.sampled_from(["007", "1e3", "1.50"]),
+    "category": st.sampled_from(["Zoë", "a b", "x,y", "true"]),
+}
+WEIGHTS = {
+    "float64": st.floats(allow_nan=False, allow_infinity=False),
+    "float32": st.integers(-999, 999).map(lambda n: n / 4),
+    "int64": st.integers(-(2**53), 2**53),
+}
+OTHERS = [st.booleans(), st.none() | st.floats(0, 1), st.dates().map(str), names]
+ENDS = [("src", "dst"), ("Source", "Target"), ("from_node", "to_node"), ("origin", "destination")]
+
+
+@pytest.mark.parametrize("write", [by_pandas, by_dask, by_polars, by_duckdb])
+@settings(max_examples=25)
+@given(data=st.data(), separator=st.sampled_from(",;\t|"), ends=st.sampled_from(ENDS))
+def test_what_table_libraries_write_is_read_back(tmp_path, write, data, separator, ends):
+    def one_of(choices):
+        return data.draw(st.sampled_from(list(choices)))
+
+    ids, weights, (src, dst) = one_of(IDS), one_of(WEIGHTS), ends
+    row = st.tuples(IDS[ids], IDS[ids], WEIGHTS[weights], one_of(OTHERS))
+    rows = data.draw(st.lists(row, min_size=1, max_size=6))
+    frame = pd.DataFrame(rows, columns=[src, dst, "weight", "note"], dtype=object).infer_objects()
+    frame = frame.astype({src: ids, dst: ids, "weight": weights})
+    frame = frame[data.draw(st.permutations(list(frame)))]
+    if index := one_of([None, src, dst, "weight", *([[dst, src]] if write != by_dask else [])]):
+        frame = frame.set_index(index)
+    write(frame, folder := mkdtemp(dir=tmp_path), separator)
+
+    # Among semicolons, 1.125 is in doubt.
+    table = parsed(folder, EdgeRequest(), TextOptions(decimal="." if separator == ";" else None))
+    found = [(str(row["src"]), str(row["dst"]), row["weight"]) for row in table.to_pylist()]
+    assert found == [(str(a), str(b), weight) for a, b, weight, _ in rows]
 
 
 @settings(max_examples=300)

@@ -54,6 +54,12 @@ def test_a_table_reads_the_same_however_it_is_saved(tmp_path, form):
         ("My graph\n\na,b\n1,2\n", [(1, 2)]),
         ("# target source\n1 2\n", [(2, 1)]),
         ("to,x\n1,2\n", [(2, 1)]),
+        ("# Columns: target_id source_id\n# ---\n1 2\n", [(2, 1)]),
+        ("# to_city,from_city\n1 2\n", [(2, 1)]),
+        ("0 1\n1 2\n", [(0, 1), (1, 2)]),
+        ("Flights from Bern to Rome\nsrc,dst\n1,2\n", [(1, 2)]),
+        ("| src | dst |\n|-----|:----|\n| a | b |\n", [("a", "b")]),
+        ("~id,~from,~to,weight:Double\n9,1,2,0.5\n", [(1, 2, 0.5)]),
         ('src,dst\n"Doe, J.",#py\n#py,"say ""hi"""\n', [("#py", 'say "hi"'), ("Doe, J.", "#py")]),
         ('src,dst\n5" disk,"two\r\nlines"\n', [('5" disk', "two\nlines")]),
         ('src\tdst\n"Weird Al" Y\t"Heroes"\n', [('"Weird Al" Y', '"Heroes"')]),
@@ -61,7 +67,9 @@ def test_a_table_reads_the_same_however_it_is_saved(tmp_path, form):
         ("src,dst\n1,2\n2,03\n", [("1", "2"), ("2", "03")]),
         ("src,dst\n1,0x10\n", [("1", "0x10")]),
         ("src,dst\n0,-0\n", [("0", "-0")]),
-        ("src,dst\n1,1.0\n", [("1", "1.0")]),
+        ("src,dst\n1,1.0\n1,1.5\n", [("1", "1.0"), ("1", "1.5")]),
+        ("src,dst\n1,2.0\n2.0,3.0\n", [(1, 2), (2, 3)]),
+        (f"{1:.18e} {2500:.18e}\n", [(1, 2500)]),
         ("src,dst\nNAN,null\n", [("NAN", "null")]),
         (f"src,dst\n{2**53 + 1},{-(2**63)}\n", [(2**53 + 1, -(2**63))]),
         (f"src,dst\n{2**64 - 1},1\n", [(2**64 - 1, 1)]),
@@ -92,6 +100,12 @@ def test_ids_and_weights_are_read_as_written(tmp_path, content, expected):
             "line 2.*--header",
             {"header": True},
             [("-", "-"), ("1", "2"), ("1", "2")],
+        ),
+        (
+            "4 3\n1 2\n2 3\n1 3\n",
+            "line 1 may be an edge, or the numbers",
+            {"header": False},
+            [(1, 2), (1, 3), (2, 3), (4, 3)],
         ),
         ("By,me\nfrom,to\na,b\n", "line 2.*--header", {"header": True}, [("a", "b")]),
         (
@@ -125,12 +139,22 @@ def test_a_doubt_names_the_option_that_settles_it(tmp_path, content, message, op
         ('# top\r\nsrc,dst\r\n\r\n"a\r\nb",c\r\n,\r\nd,\r\n', "line 7 has no dst"),
         ("src,dst,weight\n1,2,\n", "line 2 has no weight"),
         ("src,dst,weight\n1,2,1,5\n", "line 2 has 4 fields"),
-        ("src,dst,weight\n1,2,3\nTotal,,3\n", "line 3 has no dst"),
+        ("src,dst,weight\na,b,3\nTotal,,3\n", "line 3 has no dst"),
+        ("src,dst\n1,2\nTotal,3\n", "line 3 has 'Total' in column 'src', among integer ids"),
+        ("src,dst\n1,2\n#2,3\n", "line 3 has '#2' in column 'src', among integer ids"),
+        ("src,dst\n1,2\n3,NA\n", "line 3 has 'NA' in column 'dst', which stands for a missing"),
+        ("src,dst\n1,2\n\\N,3\n", "line 3 .* stands for a missing id"),
+        ("src dst\na b\n# more\nb c\n", "line 3 is a comment"),
+        ("to_id,from_id\n1,2\n\ufefffrom_id,to_id\n3,4\n", "line 3 repeats the header"),
+        ("1,2\n\nsrc,dst\n3,4\n", "line 3 looks like a header, but the lines above"),
         ("1\n2,3\n4,5\n", "line 1 has one field"),
         ('src,dst\na,"b\nc,d\ne,"f\n', "line 2 opens a quote"),
         ("src,dst\n1,2\nsrc,dst\n3,4\n", "line 3 repeats the header"),
         ("1 2\n# end\n3 4\n", "line 2 is a comment"),
-        ("src,dst\n1,2.0\n2,3.0\n", "line 2 has '2.0' in column 'dst', but column 'src' has int"),
+        ("src,dst\n1,2.00\n2,3.00\n", "line 2 has '2.00' in column 'dst', but column 'src' has"),
+        ("src,dst\n1,2.0\n2,1.2e+17\n", "line 3 .* rounded number among integer ids"),
+        ("src;dst\n1;2\n2;1.400\n", "line 3 has '1.400' in column 'dst', a formatted"),
+        ("src,dst\n1,2\n#REF!,3\n", "line 3 .* failed formula"),
         ("dst,weight\n1,2\n", "--src"),
         ("src,src,dst\n1,2,3\n", "several columns called 'src'"),
         ("src,dst\n1," + "x" * 10_001, "line 2 has an id of over 10,000"),
@@ -141,6 +165,34 @@ def test_a_doubt_names_the_option_that_settles_it(tmp_path, content, message, op
 def test_a_broken_file_is_refused_with_its_line(tmp_path, content, message):
     with pytest.raises(Error, match=message):
         read(tmp_path, content)
+
+
+@pytest.mark.parametrize("ids", [["a", "b", "c"], [5, 6, 7]])
+@pytest.mark.parametrize("index", [False, True])
+def test_the_numbers_of_unnamed_columns_are_no_edge(tmp_path, ids, index):
+    a, b, c = ids
+    content = pd.DataFrame([[a, b, 0.5], [b, c, 0.7]]).to_csv(index=index)
+    ends = {"src": str(0 + index), "dst": str(1 + index)}
+    with pytest.raises(Error, match="line 1 may be a header"):
+        read(tmp_path, content, **ends)
+    assert edges(read(tmp_path, content, header=True, **ends)) == [(a, b), (b, c)]
+
+
+@pytest.mark.parametrize("missing", ["NA", "nan", "inf", "NULL"])
+def test_a_missing_number_does_not_make_the_first_edge_a_header(tmp_path, missing):
+    with pytest.raises(Error, match="line 1 may be a header"):
+        read(tmp_path, f"a,b,{missing}\nb,c,0.5\n", src=0, dst=1)
+
+
+def test_edges_above_one_that_looks_like_a_header_are_not_dropped_as_titles(tmp_path):
+    with pytest.raises(Error, match="line 3 looks like a header"):
+        read(tmp_path, "word,next\na,b\nfrom,to\nc,d\n", header=True)
+
+
+def test_a_doubt_in_the_vertices_does_not_advise_an_option_that_changes_the_edges(tmp_path):
+    with pytest.raises(Error, match="ids are called id") as caught:
+        read(tmp_path, "1 2\n", vertices=save(tmp_path, "x\ny\n", "vertices.csv"))
+    assert "header=" not in str(caught.value)
 
 
 def test_a_message_cannot_steer_the_terminal(tmp_path):
@@ -240,6 +292,17 @@ class TestLargeFiles:
     def test_the_last_id_can_make_all_strings(self, tmp_path):
         content = "src,dst\n" + "".join(f"{n},1\n" for n in range(60)) + "1,01\n"
         assert ids(read(tmp_path, content)) == sorted([*map(str, range(60)), "01"])
+
+    def test_the_last_row_can_contradict_the_direction(self, tmp_path):
+        content = "Source,Target,Type\n" + "1,2,Directed\n" * 12 + "2,3,Undirected\n"
+        with pytest.raises(Error, match="some edges as undirected but not all"):
+            read(tmp_path, content)
+
+    def test_rows_are_counted_over_all_spans(self, tmp_path):
+        content = "# Nodes: 21 Edges: 20\n" + "".join(f"{n} {n + 1}\n" for n in range(20))
+        assert read(tmp_path, content, filters="0>=15").num_edges == 5
+        with pytest.raises(Error, match="declares 20 edges, but has 19"):
+            read(tmp_path, content.removesuffix("19 20\n"))
 
     def test_lines_within_quotes_are_no_edges(self, tmp_path):
         content = "src,dst,note\n" + "1,2,x\n" * 9 + '2,3,"' + "8,9,x\n" * 40 + '"\n3,4,x\n'

@@ -1,0 +1,30 @@
+"""A direction that each row declares, as in the column Type of Gephi's tables."""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bsp_dask.errors import Error
+
+DIRECTION = "(direction)"  # our name for that column, until it is checked and dropped
+
+# The names of such columns, with their words for a directed and an undirected edge.
+WORDS = {"type": ("directed", "undirected"), "directed": ("true", "false")}
+
+
+def count_undirected(edges: pa.Table) -> int:
+    """A row that says nothing is directed, as in Gephi."""
+    if DIRECTION not in edges.column_names:
+        return 0
+    words = pc.utf8_lower(pc.utf8_trim_whitespace(edges[DIRECTION].cast(pa.large_string())))
+    undirected = pa.array([word for _, word in WORDS.values()], pa.large_string())
+    return pc.sum(pc.is_in(words, undirected), min_count=0).as_py()
+
+
+def require_undirected(edges: pa.Table) -> None:
+    if count_undirected(edges) < len(edges):
+        raise Error(
+            "The column Type or Directed marks some edges as undirected but not all, and a graph "
+            "has only one kind. Make all undirected with directed=False (--undirected), or keep "
+            "one kind with a filter such as 'Type==Undirected'. For a directed graph of all, list "
+            "each undirected edge both ways and mark it as directed."
+        )
