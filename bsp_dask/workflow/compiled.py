@@ -103,7 +103,7 @@ class CompiledGraph:
             )
             if input:
                 edits.answer(thread, input)
-            elif thread.past:
+            elif thread.past or _replays(thread, config):
                 thread.checkpoint(thread.frame, "fork")
             yield "values", thread.frame.values
         with watching(self.name, progress, report) as status:
@@ -144,6 +144,14 @@ class CompiledGraph:
         asked = tuple(thread.questions().values())
         facts = content["metadata"], content["created_at"]
         return StateSnapshot(own, self._values(thread), nodes, asked, parent, *facts)
+
+
+def _replays(thread: Thread, config: Values) -> bool:
+    """Naming a checkpoint runs its finished tasks again, unless an edit chose to keep them."""
+    assert thread.manifest
+    named = config["configurable"].get("checkpoint_id") is not None
+    edited = thread.manifest.content["metadata"]["source"] == "update"
+    return named and not edited and any(kind == "done" for kind, _ in thread.journal)
 
 
 def _naming(config: Values, entry: str | None) -> Any:

@@ -50,9 +50,11 @@ def _carried(thread: Thread, frame: Frame) -> dict[Any, Any]:
     for index, target in reversed(list(enumerate(frame.tasks))):
         places[encode(target, "a Send")].append(index)
     moved = {i: free.pop() for i, t in enumerate(old) if (free := places[encode(t, "a Send")])}
+    edited = encode(frame.values, "state") != encode(thread.frame.values, "state")
     for (kind, (index, *rest)), value in thread.journal.items():
-        # A subgraph that reads the state starts again, to see the edit.
-        stale = isinstance(old[index], str) and (kind == "frame" or (kind == "done" and rest))
+        # A node or subgraph that reads the state starts again, to see the edit.
+        progress = kind == "frame" or (kind == "done" and (rest or edited))
+        stale = isinstance(old[index], str) and progress
         if index in moved and not stale:
             carried[kind, (moved[index], *rest)] = value
     return carried

@@ -1,4 +1,5 @@
 import datetime as dt
+import threading
 import time
 
 import pyarrow.parquet as pq
@@ -92,6 +93,39 @@ def test_an_edit_keeps_the_results_of_unchanged_tasks(tmp_path):
     app.update_state(THREAD, {"items": [2, 3, 1]})
     assert app.invoke(None, THREAD)["out"] == [2, 3, 1]
     assert set(calls.counts().values()) == {1}
+
+
+def half_failed(folder, version):
+    """Of two nodes that read the state, `a` has finished and `b` has failed."""
+
+    started = threading.Event()
+
+    def a(state):
+        started.set()
+        return {"out": [("a", state["items"], version[0])]}
+
+    def b(state):
+        until(started.is_set)
+        return {"out": [("b", state["items"], 2 // (version[0] - 1))]}
+
+    graph = StateGraph(State).add_node(a).add_node(b).add_edge(START, "a").add_edge(START, "b")
+    app = graph.compile(ParquetSaver(folder))
+    with pytest.raises(ZeroDivisionError):
+        app.invoke({"items": "old"}, THREAD)
+    version[0] = 2
+    return app
+
+
+@pytest.mark.parametrize("as_node", [None, START])
+def test_a_finished_node_runs_again_on_the_edited_state(tmp_path, as_node):
+    app = half_failed(tmp_path, [1])
+    app.update_state(THREAD, {"items": "new"}, as_node)
+    assert app.invoke(None, THREAD)["out"] == [("a", "new", 2), ("b", "new", 2)]
+
+
+def test_naming_the_newest_checkpoint_runs_its_finished_tasks_again(tmp_path):
+    app = half_failed(tmp_path, [1])
+    assert app.invoke(None, app.get_state(THREAD).config)["out"][0] == ("a", "old", 2)
 
 
 def test_an_edit_can_stand_in_for_a_waiting_task(tmp_path):
