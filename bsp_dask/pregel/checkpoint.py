@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import time
-import weakref
 from contextlib import suppress
 from dataclasses import replace
 
 from bsp_dask.errors import ClusterError, Error, SnapshotError
 from bsp_dask.graph.partitioned import Partitioned
-from bsp_dask.pregel.describe import describe_program
+from bsp_dask.pregel.identity import Job
 from bsp_dask.pregel.options import Options
 from bsp_dask.pregel.origin import Origin
 from bsp_dask.pregel.snapshot import KIND, TOPOLOGY, Snapshot, list_snapshots, write_snapshot
@@ -47,14 +46,15 @@ class Checkpoint:
         continuing = bool(found) and found[-1].manifest.entry == origin.saved_as
         require_usable(replace(options, resume=options.resume or continuing))
         opening = time.monotonic()
-        data = found[-1].identity if continuing else recovering(self._fingerprint)
-        self.identity = data | describe_program(origin.program)
+        data = found[-1].job.data if continuing else recovering(origin.fingerprint)
+        self.job = Job(origin.program, data)
         self._check(found)
 
         # Only a run that passed the checks takes over. Until then the last owner could still save.
         self.store.claim()
         self.kept = list_snapshots(self.store, report=False)
         self._check(self.kept)
+        self.old_result = self._take_old_result()
         self._prune()
         self.base: Snapshot | None = None  # the newest snapshot whose topology is known to be whole
         self.started, self.spent, self.last_cost = time.monotonic(), 0.0, 0.0
@@ -75,7 +75,7 @@ class Checkpoint:
                     damage,
                     f"superstep {self.kept[-1].number}" if self.kept else "the start",
                 )
-        return self.origin.state(self._input())
+        return self.origin.state(self.origin.topology())
 
     def pace(self, state: State) -> State:
         """Save if a snapshot is due. Gives the state to go on with."""
@@ -89,15 +89,15 @@ class Checkpoint:
         self.spent += self.last_cost
         return state
 
-    def save(self, state: State) -> None:
+    def save(self, state: State, finished: bool = False) -> None:
         """Save, unless this superstep is saved already, and delete what is no longer kept."""
-        if state.number < 0 or (self.base and self.base.number == state.number):
+        if state.number < 0 or self._is_saved(state, finished):
             return
         started = time.monotonic()
         same = self.base if self._has_topology(state) else None
         edges = same.manifest.files["edges"] if same else None
         try:
-            manifest = write_snapshot(self.store, state, self.identity, edges)
+            manifest = write_snapshot(self.store, state, self.job.record(finished), edges)
         except SnapshotError:
             with suppress(Error):
                 self._prune()  # on a full disk, the next try needs the room
@@ -109,10 +109,10 @@ class Checkpoint:
         text = f"saved superstep {state.number} in {time.monotonic() - started:.2f} s"
         self.status.note(Event(state.number, "snapshot", text))
 
-    def rescue(self, state: State) -> None:
+    def rescue(self, state: State, finished: bool) -> None:
         """`save` for a run that is stopped or has failed. It must not hide the reason."""
         try:
-            self.save(state)
+            self.save(state, finished)
         except Exception as error:
             log.warning("Could not save superstep %d: %s", state.number, error)
 
@@ -123,6 +123,12 @@ class Checkpoint:
                 self.kept[-1].number,
                 self.store.url,
             )
+
+    def _is_saved(self, state: State, finished: bool) -> bool:
+        """A mended master may return where the saved one had not. The folder must then say so."""
+        if not (self.base and self.base.number == state.number):
+            return False
+        return self.base.job.finished or self.base.job.is_legacy or not finished
 
     def _is_due(self, state: State) -> bool:
         if self.options.checkpoint_every:
@@ -158,45 +164,43 @@ class Checkpoint:
         if snapshot.changed_at is not None or self.origin.step:
             return None
         try:
-            return self._input()
+            return self.origin.topology()
         except (ClusterError, *LOSSES):
             raise
         except Exception as error:
             log.warning("Using the saved edges, since the input will not do: %s", error)
             return None
 
-    def _fingerprint(self) -> dict[str, str]:
-        graph = self.origin.topology()
-        self._first_read, self._first_print = weakref.ref(graph), self.origin.fingerprint(graph)
-        return self._first_print
-
-    def _input(self) -> Partitioned:
-        """The origin's topology. After a loss it is read again, and need not be what it was."""
-        graph = self.origin.topology()
-        if self.origin.step or graph is self._first_read():
-            return graph
-        if name := _difference(self._first_print, self.origin.fingerprint(graph)):
-            raise SnapshotError(
-                f"The input was read again after a loss, and {name} has changed. Keep the input as "
-                "it is while a job runs."
-            )
-        return graph
-
     def _check(self, snapshots: list[Snapshot]) -> None:
-        for saved in (snapshot.identity for snapshot in snapshots):
-            if name := _difference(saved, self.identity):
-                raise SnapshotError(
-                    f"The snapshots in {self.store.url} are of another job: {name} is "
-                    f"{saved.get(name, 'absent')} there and {self.identity.get(name, 'absent')} "
-                    "here. Use the same input, program and parameters, or another folder."
+        for snapshot in snapshots:
+            self.job.require_same(snapshot.job, self.store.url)
+        if snapshots and snapshots[-1].job.has_other_code(self.origin.program):
+            raise SnapshotError(
+                f"{self.store.url} holds a finished run, and the program's code has changed since: "
+                "a method, a class attribute, a function or global that it uses, or Python's "
+                "version. Use another folder, or delete this one. bsp.snapshots(folder)[-1] opens "
+                "the old result."
+            )
+
+    def _take_old_result(self) -> Snapshot | None:
+        """Of another revision's snapshots only a whole result is of use. The others are dropped."""
+        if not (self.kept and self.kept[-1].job.is_outdated(self.origin.program)):
+            return None
+        newest, name = self.kept[-1], type(self.origin.program).__name__
+        if newest.job.finished:
+            with suppress(Damaged):
+                newest.verify("vertices", "messages")
+                log.warning(
+                    "%s holds the result of another revision of %s. To compute it with the present "
+                    "method, use another folder.",
+                    self.store.url,
+                    name,
                 )
-
-
-def _difference(one: dict[str, str], other: dict[str, str]) -> str | None:
-    names = (name for name in one.keys() | other.keys() if one.get(name) != other.get(name))
-    return min(names, key=_most_telling, default=None)
-
-
-def _most_telling(name: str) -> tuple[bool, bool, bool, bool, str]:
-    """Name the difference that explains the others."""
-    return name != "the program", "checksum" in name, name.endswith("rows"), "column" in name, name
+                return newest
+        log.warning(
+            "The method of %s has changed since %s was written, so the job starts again.",
+            name,
+            self.store.url,
+        )
+        self.kept = []
+        return None

@@ -1,92 +1,77 @@
-"""Parameters and calls as text that is the same in every process, to compare a retry with."""
+"""Parameters and calls as text that is equal exactly when their content is.
 
-import dataclasses
-import hashlib
-import inspect
+Short, plain data is spelled out, so that an error can show it. All else is a hash.
+"""
+
 import re
-from collections.abc import Mapping, Set
-from functools import partial
-from types import ModuleType, NoneType
+from collections.abc import Iterator
+from itertools import islice
+from types import NoneType
 from typing import Any
 
 import numpy as np
-import pandas as pd
-import pyarrow as pa
-from pandas.api.extensions import ExtensionArray
 
-from bsp_dask.errors import ProgramError
+from bsp_dask.errors import SnapshotError
+from bsp_dask.pregel.content import Incomparable, digest
 from bsp_dask.pregel.program import Call, Program
-from bsp_dask.runtime.store import redact
+from bsp_dask.pregel.spelling import LONGEST, brief, spell_call
 
-LONGEST = 200
-# Owners of methods that add nothing to the method's name.
-_NO_DATA = (ModuleType, NoneType, Program)
-
-
-def describe_program(program: Program) -> dict[str, str]:
-    """Its name and parameters, but not its code: a run may go on after a bug is fixed."""
-    parameters = {
-        f"the parameter {name}": brief(value) for name, value in _attributes(program).items()
-    }
-    return {"the program": type(program).__name__, **parameters}
+_SCALARS = {NoneType, bool, int, float, str, bytes}
+_CREDENTIAL = re.compile(
+    r"passw|pwd|secret|token|credential|auth|(api|access|account|private).?key", re.I
+)
 
 
-def describe_call(call: Call) -> str:
-    arguments = call.arguments | ({"wake": True} if call.wake else {})
-    return ", ".join(f"{name}={brief(value)}" for name, value in sorted(arguments.items()))
+def describe(name: str, value: Any, program: Program) -> str:
+    """The text for the parameter or argument of this name. It may raise `Incomparable`."""
+    parts = [*islice(_parts(value), LONGEST)]
+    if len(parts) == LONGEST or not all(map(_is_plain, parts)):
+        return f"<{type(value).__name__} {digest(value, program)}>"
+    text, words = brief(value), [part for part in parts if isinstance(part, str | bytes)]
+    if words and _CREDENTIAL.search(f"{name} {words}"):
+        return f"<{type(value).__name__} {digest(text)}>"
+    return text
 
 
-def brief(value: Any) -> str:
-    """What is too long, or is a URL's credentials, gives way to a digest of the whole."""
-    try:
-        text = _text(value)
-    except RecursionError:
-        raise ProgramError(
-            f"A parameter or argument of type {type(value).__name__} refers to itself, so runs "
-            "cannot be compared by it. Pass plain data."
-        ) from None
-    shown = redact(text) if "://" in text else text
-    if shown == text and len(text) <= LONGEST:
-        return text
-    return f"{shown[:40]}... ({hashlib.sha256(text.encode(errors='replace')).hexdigest()[:32]})"
+def describe_call(call: Call, *, strict: bool = False) -> str:
+    """An argument that cannot be compared is refused if `strict`, and else described as such."""
+
+    def text(name: str, value: Any) -> str:
+        try:
+            return describe(name, value, call.program)
+        except Incomparable as why:
+            if strict:
+                raise refusal(f"The argument {name!r} of {call.phase}", call.program, why) from None
+            return f"<{type(value).__name__} that cannot be compared>"
+
+    return spell_call(call, text)
 
 
-def _text(value: Any) -> str:
-    if isinstance(value, np.ndarray | np.generic | pd.Index | ExtensionArray):
-        return _text(value.tolist())
-    if isinstance(value, pa.Array | pa.ChunkedArray | pa.Table | pa.RecordBatch):
-        return _text(value.to_pylist())
-    if isinstance(value, pd.Series | pd.DataFrame):
-        return _text([value.axes, value.to_numpy(object)])
-    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
-        return repr(int(value))
-    if value is None or isinstance(value, int | float | str | bytes):
-        return repr(value)
-    if isinstance(value, Mapping):
-        return "{" + ", ".join(sorted(f"{_text(k)}: {_text(v)}" for k, v in value.items())) + "}"
-    if isinstance(value, Set):
-        return "{" + ", ".join(sorted(map(_text, value))) + "}"
-    if isinstance(value, list | tuple):
-        return "[" + ", ".join(map(_text, value)) + "]"
-    if isinstance(value, partial):
-        return f"partial({_text([value.func, value.args, value.keywords])})"
-    if inspect.isfunction(value):
-        # What a closure was made with is a parameter too. It may be the closure itself.
-        made_with = [*inspect.getclosurevars(value).nonlocals.values(), *(value.__defaults__ or ())]
-        others = [item for item in made_with if item is not value]
-        return value.__qualname__ + (_text(others) if others else "")
-    if inspect.isroutine(value) and not isinstance(
-        owner := getattr(value, "__self__", None), _NO_DATA
-    ):
-        return f"{_text(owner)}.{value.__name__}"
-    if hasattr(value, "__qualname__"):
-        return value.__qualname__
-    if dataclasses.is_dataclass(value) or type(value).__repr__ is object.__repr__:
-        return f"{type(value).__name__}({_text(_attributes(value))})"
-    return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value))
+def refusal(what: str, program: Program, why: Incomparable) -> SnapshotError:
+    return SnapshotError(
+        f"{what} in {type(program).__name__} cannot be compared between runs, which a checkpoint "
+        f"needs: {why}. Pass plain data, such as a path or a list, and make the object where it is "
+        "used; or run without a checkpoint."
+    )
 
 
-def _attributes(value: Any) -> dict[str, Any]:
-    if dataclasses.is_dataclass(value):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    return getattr(value, "__dict__", {})
+def _parts(value: Any) -> Iterator[Any]:
+    """The value and all within it, breadth first, so that a cycle needs no recursion."""
+    queue = [value]
+    for part in queue:
+        yield part
+        if type(part) is dict:
+            queue += [*islice(part, LONGEST), *islice(part.values(), LONGEST)]
+        elif type(part) in (list, tuple, set, frozenset):
+            queue += islice(part, LONGEST)
+        elif type(part) is np.ndarray:
+            queue += part.flat[:LONGEST].tolist()
+
+
+def _is_plain(part: Any) -> bool:
+    """Whether its spelling says all about it, given that of its items."""
+    if type(part) is np.ndarray:
+        return part.size > 0 and part.dtype in (bool, np.int64, np.float64)
+    if isinstance(part, np.generic):
+        return part.dtype.kind in "biufU" and type(part.item()) in _SCALARS
+    return type(part) in (*_SCALARS, dict, list, tuple, set, frozenset)

@@ -10,9 +10,11 @@ from bsp_dask.errors import ClusterError, NotConverged, SnapshotError
 from bsp_dask.graph import Graph
 from bsp_dask.graph.profile import profile
 from bsp_dask.pregel.checkpoint import Checkpoint
+from bsp_dask.pregel.describe import describe_call
 from bsp_dask.pregel.master import Conductor
 from bsp_dask.pregel.options import Options
 from bsp_dask.pregel.origin import Origin
+from bsp_dask.pregel.outcome import with_arguments
 from bsp_dask.pregel.program import Program
 from bsp_dask.pregel.state import State
 from bsp_dask.pregel.step import Superstep
@@ -65,8 +67,10 @@ def resume(step: Superstep, program: Program, **options: Any) -> Superstep:
     """Like `run`, but go on from a superstep: a snapshot, a fork, or one that `steps` gave.
 
     The program's code may have changed, if its master makes the same calls up to that superstep.
+    A finished run's last snapshot is refused to other code that has no superstep left to compute.
     """
-    return _Run(Origin.of_step(step, program), Options.of(options)).finish()
+    origin, checked = Origin.of_step(step, program), Options.of(options)
+    return step if origin.is_final else _Run(origin, checked).finish()
 
 
 class _Run:
@@ -76,15 +80,21 @@ class _Run:
         self.stop = StopRequest()
         self.checkpoint: Checkpoint | None = None
         self.state: State | None = None  # at the last barrier; None while starting or recovering
+        self.finished = False  # whether the master returned at that barrier
 
     def _supersteps(self, status: Status) -> Iterator[int]:
         """Go from the newest snapshot, or the origin, to the end. Yield at every barrier."""
-        self.state = self._begin(status)
+        if self.checkpoint and self.checkpoint.old_result:
+            status.update(rows=self.checkpoint.old_result.rows)
+            return
+        self.state, self.finished = self._begin(status), False
         master = Conductor(self.origin.program, self.state.rows)
         while master.call:
             self._check_may_go_on(self.state)
-            self.state = superstep(self.state, master.call)
+            arguments = describe_call(master.call, strict=self.checkpoint is not None)
+            self.state = with_arguments(superstep(self.state, master.call), arguments)
             master.advance(self.state.rows[-1])
+            self.finished = master.call is None
             status.update(rows=self.state.rows)
             if self.checkpoint and master.call:
                 self.state = self.checkpoint.pace(self.state)
@@ -92,7 +102,7 @@ class _Run:
                 self.state = self.state.without_past()
             yield self.state.number
         if self.checkpoint:
-            self.checkpoint.save(self.state)
+            self.checkpoint.save(self.state, finished=True)
 
     def _barriers(self) -> Generator[int, None, None]:
         """`_supersteps`, and again after each loss. A superstep that is repeated is not yielded."""
@@ -119,7 +129,7 @@ class _Run:
         with self._listening():
             for _ in self._barriers():
                 pass
-        if self.state and self.checkpoint and (saved := self.checkpoint.base):
+        if self.checkpoint and (saved := self.checkpoint.old_result or self.checkpoint.base):
             return saved.step_in_memory(self.state)
         return self._step(last=True)
 
@@ -163,7 +173,7 @@ class _Run:
                 if self.checkpoint and not isinstance(cause, SnapshotError):
                     state = self._savable()
                     if state and not (self.stop.urgent or isinstance(cause, ClusterError)):
-                        self.checkpoint.rescue(state)
+                        self.checkpoint.rescue(state, self.finished)
                     if self.stop.signal or not isinstance(cause, GeneratorExit):
                         self.checkpoint.advise()
                 raise

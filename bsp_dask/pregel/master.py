@@ -7,6 +7,7 @@ from bsp_dask.errors import ProgramError, SnapshotError
 from bsp_dask.pregel.describe import describe_call
 from bsp_dask.pregel.plan import blame
 from bsp_dask.pregel.program import Call, Program, Totals
+from bsp_dask.pregel.spelling import spell_call
 from bsp_dask.runtime.history import Row
 
 
@@ -44,9 +45,10 @@ class Conductor:
         return call
 
     def _check(self, row: Row) -> None:
-        logged = f"{row.phase}({row.arguments})"
-        made = f"{self.call.phase}({describe_call(self.call)})" if self.call else "nothing"
-        if made != logged:
+        call, logged = self.call, f"{row.phase}({row.arguments})"
+        made = f"{call.phase}({describe_call(call)})" if call else "nothing"
+        # Release 0.1 logged the spelling of every argument.
+        if made != logged and not (call and f"{call.phase}({spell_call(call)})" == logged):
             raise SnapshotError(
                 f"In superstep {row.superstep} the run called {logged}, but the master of "
                 f"{type(self._program).__name__} now calls {made}. Use the same program and "

@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from bsp_dask.errors import Error
+from bsp_dask.errors import Error, SnapshotError
 from bsp_dask.graph import Graph
 from bsp_dask.graph.fingerprint import checksums, fingerprint
 from bsp_dask.graph.partitioned import Partitioned
-from bsp_dask.pregel.describe import brief
+from bsp_dask.pregel.content import digest
+from bsp_dask.pregel.identity import FORK_DIRECTION, FORK_HISTORY, Job, Record
 from bsp_dask.pregel.master import Conductor
 from bsp_dask.pregel.program import Program
+from bsp_dask.pregel.snapshot import SavedStep
+from bsp_dask.pregel.spelling import brief
 from bsp_dask.pregel.state import State
 from bsp_dask.pregel.step import Superstep
 from bsp_dask.pregel.tables import restore, start
@@ -45,8 +48,13 @@ class Origin:
                 f"resume needs a Superstep, such as bsp.snapshots(folder)[-1], not {step!r}."
             )
         origin = Origin(program, step._topology, step=step)
-        Conductor(program, step._rows)  # refuses another program before any work
+        origin._require_continuable(step)
         return origin
+
+    @property
+    def is_final(self) -> bool:
+        """Whether it is the result of another revision, which no master can go on from."""
+        return self._saved_job is not None and self._saved_job.is_outdated(self.program)
 
     @property
     def saved_as(self) -> str | None:
@@ -57,14 +65,41 @@ class Origin:
             return start(topology, self.program)
         return restore(topology, self.step._tables(), self.program, self.step._rows)
 
-    def fingerprint(self, topology: Partitioned) -> dict[str, str]:
+    def fingerprint(self) -> dict[str, str]:
+        topology = self.topology()
         if self.step is None:
             return fingerprint(topology)
         tables = self.step._tables()
+        # All that the master and sticky aggregators have seen.
+        seen = [(r.phase, r.aggregates, r.active, r.awake, r.messages) for r in self.step._rows]
         return {
+            FORK_DIRECTION: "directed" if topology.layout.directed else "undirected",
+            FORK_HISTORY: digest(seen),
             "the superstep forked from": str(self.step.number),
             "the aggregates forked from": brief(self.step.aggregates),
             **checksums(topology.edge_tables(), "edge", ["src", "dst"]),
             **checksums(tables.vertices, "vertex", ["id"]),
             **checksums(tables.messages, "message", ["id"]),
         }
+
+    @property
+    def _saved_job(self) -> Record | None:
+        return self.step._job if isinstance(self.step, SavedStep) else None
+
+    def _require_continuable(self, step: Superstep) -> None:
+        """Refuse another program before any work, and one that would be given an old answer."""
+        saved, program = self._saved_job, self.program
+        if saved and saved.is_outdated(program):
+            if not (saved.finished and Job(program, {}).has_same_parameters(saved)):
+                raise SnapshotError(
+                    f"This superstep was saved by another revision of {step._program}, whose "
+                    "method has changed. Run the program on its graph, from the start."
+                )
+        elif Conductor(program, step._rows).call:
+            return
+        if saved and saved.has_other_code(program):
+            raise SnapshotError(
+                f"This superstep ends a run of {step._program}, whose code has changed since, and "
+                "the new code would compute nothing. Resume from an earlier superstep, or run the "
+                "program on its graph. The old result is this superstep's `vertices`."
+            )

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from bsp_dask.pregel.aggregates import aggregate
-from bsp_dask.pregel.describe import describe_call
 from bsp_dask.pregel.program import Call
 from bsp_dask.pregel.state import Block, Report, State
 from bsp_dask.pregel.work import Work
@@ -43,8 +42,13 @@ def row_of(before: State, call: Call, reports: Sequence[Report]) -> Row:
         messages=sum(report.messages for report in reports),
         bytes=sum(report.bytes for report in reports),
         aggregates=aggregate(before, reports),
-        arguments=describe_call(call),
     )
+
+
+def with_arguments(state: State, arguments: str) -> State:
+    """The state with the arguments of the master's call in its last row."""
+    *earlier, last = state.rows
+    return replace(state, rows=(*earlier, replace(last, arguments=arguments)))
 
 
 def timed(state: State, seconds: float, reports: Sequence[Report]) -> State:

@@ -18,6 +18,7 @@ from bsp_dask.graph.build import build
 from bsp_dask.graph.layout import Layout
 from bsp_dask.graph.partitioned import Partitioned
 from bsp_dask.kernels.sorting import offsets_of
+from bsp_dask.pregel.identity import Record
 from bsp_dask.pregel.state import State
 from bsp_dask.pregel.step import Superstep
 from bsp_dask.pregel.tables import Tables, export
@@ -28,9 +29,7 @@ from bsp_dask.runtime.store import Damaged, File, Manifest, Store
 KIND, TOPOLOGY = "superstep", "topology"
 
 
-def write_snapshot(
-    store: Store, state: State, identity: Mapping[str, str], edges: list[File] | None
-) -> Manifest:
+def write_snapshot(store: Store, state: State, job: Record, edges: list[File] | None) -> Manifest:
     """Write the tables and commit them. `edges` are the topology's files, if it has any yet."""
     entry, tables, graph = store.new_entry(KIND, state.number), export(state), state.graph
     writes = {
@@ -53,7 +52,7 @@ def write_snapshot(
     content = {
         "superstep": state.number,
         "written": time.time(),
-        "identity": dict(identity),
+        **vars(job),
         "directed": graph.layout.directed,
         "divisions": [*graph.layout.divisions],
         "sizes": np.diff(graph.layout.starts).tolist(),
@@ -72,6 +71,13 @@ def _write(
     return store.write(entry, name, part, table.select(schema.names).cast(schema))
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class SavedStep(Superstep):
+    """A superstep from a folder, which knows the job that computed it."""
+
+    _job: Record | None = None
+
+
 @dataclass(frozen=True)
 class Snapshot:
     store: Store
@@ -84,6 +90,10 @@ class Snapshot:
     @property
     def identity(self) -> dict[str, str]:
         return self.manifest.content["identity"]
+
+    @cached_property
+    def job(self) -> Record:
+        return Record.of(self.manifest.content)
 
     @property
     def changed_at(self) -> int | None:
@@ -119,17 +129,17 @@ class Snapshot:
         """It reads the files whenever it is asked for something."""
         return self._step(self.tables, None)
 
-    def step_in_memory(self, state: State) -> Superstep:
+    def step_in_memory(self, state: State | None) -> Superstep:
         """The superstep of the state that was saved here. It needs the files only after a loss."""
         # A frame over the state itself would die with any worker. Dask can repeat a read.
-        held = None if active_client() else export(state)
+        held = export(state) if state and not active_client() else None
         tables = Durable(lambda: self.tables().persisted(), held)
         tables.get()
-        return self._step(tables.get, state.graph)
+        return self._step(tables.get, state.graph if state else None)
 
     def _step(self, tables: Callable[[], Tables], graph: Partitioned | None) -> Superstep:
         program, topology = self.identity["the program"], Durable(self.topology, graph)
-        return Superstep(program, self.rows, tables, topology.get, self.manifest.entry)
+        return SavedStep(program, self.rows, tables, topology.get, self.manifest.entry, self.job)
 
     @cached_property
     def _schemas(self) -> list[pa.Schema]:

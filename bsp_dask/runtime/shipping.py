@@ -1,5 +1,6 @@
 """Sending a user's code to workers that may not have its module."""
 
+import importlib.util
 import io
 import marshal
 import sys
@@ -67,11 +68,30 @@ def _dump(value: Any, authors: tuple[Any, ...]) -> bytes:
 
 def _is_loose(module: ModuleType) -> bool:
     file = getattr(module, "__file__", None)
-    if not file or module.__name__.partition(".")[0] == "bsp_dask":
-        return False
-    path = Path(file)
-    installed = {"site-packages", "dist-packages"} & {*path.parts}
-    return not installed and not path.is_relative_to(sysconfig.get_path("stdlib"))
+    return bool(file) and not is_library(module.__name__)
+
+
+def is_library(module: str) -> bool:
+    """Whether a module belongs to Python, to us, or to an installed package. It imports nothing."""
+    package = module.partition(".")[0]
+    if package == "bsp_dask" or package in sys.builtin_module_names:
+        return True
+    if loaded := sys.modules.get(module) or sys.modules.get(package):
+        file = getattr(loaded, "__file__", None) or getattr(
+            sys.modules.get(package), "__file__", None
+        )
+        places = [file] if file else getattr(loaded, "__path__", [])
+    else:
+        spec = importlib.util.find_spec(package) if package else None
+        places = (spec.submodule_search_locations or [spec.origin]) if spec else []
+    return any(map(_is_installed, places))
+
+
+@lru_cache(maxsize=1024)
+def _is_installed(place: str) -> bool:
+    path = Path(place)
+    standard = place == "frozen" or path.is_relative_to(sysconfig.get_path("stdlib"))
+    return standard or not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
 
 
 @lru_cache(maxsize=4)
