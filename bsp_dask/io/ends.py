@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import product
 
 # These pairs come before all others, in any letter case.
-PLAIN_PAIRS = [("src", "dst"), ("source", "target"), ("source", "destination"), ("from", "to")]
+ENDS = [("src", "dst"), ("source", "target"), ("source", "destination"), ("from", "to")]
 
 # Words for the source and for the target. A weak one counts only beside a word for the other end.
 _STRONG = ("src|source|from", "dst|target|to|destination|dest|tgt|trg")
@@ -32,7 +32,7 @@ def pairs(names: Sequence[str]) -> list[tuple[str, str]]:
     names = [name for name in plain if plain[name] not in ("start", "end")]
     sources, targets = ([name for name in names if _is_only(marks, name)] for marks in _SIDES)
     found = list(product(sources, targets))
-    return [(a, b) for a, b in found if (plain[a], plain[b]) in PLAIN_PAIRS] or found
+    return [(a, b) for a, b in found if (plain[a], plain[b]) in ENDS] or found
 
 
 def in_order(first: str, second: str) -> tuple[str, str]:

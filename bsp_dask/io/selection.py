@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from bsp_dask.errors import Error
 from bsp_dask.graph.columns import find_weight, rename_roles
 from bsp_dask.io.direction import DIRECTION, WORDS
-from bsp_dask.io.ends import PLAIN_PAIRS, id_space, in_order, pairs, side
+from bsp_dask.io.ends import ENDS, id_space, in_order, pairs, side
 from bsp_dask.io.files import File
 from bsp_dask.io.filters import Filter
 
@@ -117,7 +117,7 @@ class EdgeRequest:
             None if wanted is None else columns.find(wanted, f"{role}= (--{role})")
             for role, wanted in zip(self.ids, (self.src, self.dst))
         ]
-        known = pairs(columns.names) or PLAIN_PAIRS
+        known = pairs(columns.names) or ENDS
         for n in (0, 1):
             names = {name for pair in known for name in columns.called(pair[n].strip())} - {*ends}
             if ends[n] is None and len(names) == 1:
