@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from bsp_dask.errors import Error
 from bsp_dask.io.files import File
+from bsp_dask.io.folders import with_outer_folders
 from bsp_dask.io.foreign import refuse_matrix, refuse_other_formats
 from bsp_dask.io.formats import Declared, declared
 from bsp_dask.io.lines import MAX_LINE, Span
@@ -117,6 +118,7 @@ def examine(file: File, request: Request, options: TextOptions) -> Layout | None
         refuse_other_formats(file, lines)
         separator, names, header, skip = _Head(file, lines, request, options).table()
     first = [row.cells for row in islice(rows(lines, separator, skip), _ROWS)]
+    file = with_outer_folders(file, request, names)
     selection = request.select(Columns(file, names, lambda: first[:3]))
     bare = not (header or form.format) and options.header is None
     count = _possible_count(first) if bare and isinstance(request, EdgeRequest) else None

@@ -145,4 +145,4 @@ def test_any_filter_gives_conditions_or_an_error(bits):
     with suppress(Error):
         (condition,) = parse("a" + "".join(bits)).conditions
         for kind in (pa.int8(), pa.float32(), pa.string(), pa.timestamp("s")):
-            assert "a" in str(condition.expression(pa.field("a", kind)))
+            assert condition.test(pa.array([1]).cast(kind)).type == pa.bool_()

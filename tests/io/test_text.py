@@ -238,6 +238,10 @@ def test_one_string_in_any_file_makes_all_ids_strings(tmp_path, scheduler):
     assert edges(read_graph(tmp_path / "*" / "a.csv", filters="day=1")) == [(1, 2)]
 
 
+def test_an_end_may_be_in_the_name_of_a_folder_above_the_path(tmp_path):
+    assert edges(read(tmp_path, "dst,km\n2,50\n", "src=7/edges.csv")) == [(7, 2)]
+
+
 def test_files_with_other_columns_are_not_one_table(tmp_path):
     save(tmp_path, "dst,src\n1,2\n", "a.csv")
     save(tmp_path, "3,4\n", "b.csv")
