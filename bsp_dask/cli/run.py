@@ -17,8 +17,8 @@ from bsp_dask.cli.summary import Summary, summarize
 from bsp_dask.cli.terminal import busy, say
 from bsp_dask.errors import Error
 from bsp_dask.pregel.checkpoint import require_usable
-from bsp_dask.pregel.describe import brief
 from bsp_dask.pregel.options import Options
+from bsp_dask.pregel.spelling import brief
 from bsp_dask.runtime import recovering
 from bsp_dask.runtime.progress import reporter
 from bsp_dask.runtime.text import counted

@@ -14,7 +14,6 @@ from bsp_dask.graph.chunks import (
     Chunk,
     choose_cuts,
     common_schema,
-    common_weight_type,
     may_read_twice,
     number_ids,
     summarise,
@@ -120,7 +119,7 @@ def build(
     if disputed := [name for name in merged.names if any(name in found for found in disputes)]:
         adjacency = persist(each("leave-out", Adjacency.without, adjacency, disputed))
         merged = pa.schema(field for field in merged if field.name not in disputed)
-    notes = notes or EdgeNotes(common_weight_type(of_links))
+    notes = notes or EdgeNotes({s.float32_weights for s in of_links if s.rows} == {True})
     notes = replace(notes, left_out=(*notes.left_out, *disputed))
     return Partitioned(
         layout, members, adjacency, vertex_schema, merged, sum(sizes), npartitions, notes

@@ -29,7 +29,7 @@ class Chunk(Sized):
     ids: pa.Array  # distinct and sorted
     ends: tuple[np.ndarray, ...]  # src and dst, or id alone
     columns: pa.Table
-    weight_type: pa.DataType | None  # before the weights became float64
+    float32_weights: bool  # before they became float64
     digest: tuple[int, ...] = ()
 
     def conform(self, digest: tuple[int, ...], id_type: pa.DataType, schema: pa.Schema) -> Chunk:
@@ -52,7 +52,7 @@ class Summary:
     schema: pa.Schema  # a field is nullable if it has a null
     sample: pa.Array
     costs: np.ndarray  # the work that each sampled id stands for
-    weight_type: pa.DataType | None
+    float32_weights: bool
     digest: tuple[int, ...]
 
 
@@ -71,12 +71,12 @@ def number_ids(
     ids, codes = distinct_ids(*arrays)
 
     columns = {name: table[name] for name in table.column_names if name not in ends}
-    weight_type = None
+    float32_weights = False
     if "weight" in columns and len(ends) == 2:
-        weight_type = columns["weight"].type
+        float32_weights = columns["weight"].type == pa.float32()
         weights = as_weights(columns.pop("weight"), names.get("weight", "weight"))
         columns = {"weight": weights, **columns}
-    chunk = Chunk(ids, tuple(np.split(codes, len(ends))), pa.table(columns), weight_type)
+    chunk = Chunk(ids, tuple(np.split(codes, len(ends))), pa.table(columns), float32_weights)
     return replace(chunk, digest=_digest(chunk)) if check else chunk
 
 
@@ -98,7 +98,7 @@ def summarise(chunk: Chunk, name: str) -> Summary:
         pa.schema([f.with_nullable(columns[f.name].null_count > 0) for f in columns.schema]),
         chunk.ids.take(np.concatenate(picks)),
         np.concatenate([np.full(len(p), cost / max(1, len(p))) for p, cost in zip(picks, costs)]),
-        chunk.weight_type,
+        chunk.float32_weights,
         chunk.digest,
     )
 
@@ -114,12 +114,6 @@ def common_schema(summaries: Sequence[Summary]) -> pa.Schema:
     if "weight" in schema.names and "weight" not in everywhere:
         raise Error("Only some parts of the input have weights. Add them, or use weight=False.")
     return pa.schema([f if f.name in everywhere else f.with_nullable(True) for f in schema])
-
-
-def common_weight_type(summaries: Sequence[Summary]) -> pa.DataType | None:
-    """The type in which all pieces gave their weights, if there is one."""
-    types = {summary.weight_type for summary in summaries if summary.rows}
-    return types.pop() if len(types) == 1 else None
 
 
 def choose_cuts(summaries: Sequence[Summary], id_type: pa.DataType, count: int) -> list[Any]:

@@ -27,7 +27,7 @@ def contract(graph: Partitioned, by: str, duplicates: How) -> Partitioned:
     edges = each("merge-edges", _merge_edges, renamed_edges(graph, labels), duplicates)
     count = graph.layout.npartitions
     sizes = exchange("sizes", each("count", _count_labels, labels, count), count, bulk=True)
-    groups, notes = each("count", _add_sizes, sizes, labels), EdgeNotes(graph.notes.weight_type)
+    groups, notes = each("count", _add_sizes, sizes, labels), EdgeNotes(graph.notes.float32_weights)
     return rebuilt(graph, edges, groups, duplicates=duplicates, notes=notes)
 
 

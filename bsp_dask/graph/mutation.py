@@ -68,7 +68,8 @@ def mutate(
         edges = each("link", _add_edges, edges, added, layout.directed, rules.resolve_edge)
 
     vertices = changed.view(attrgetter("vertices"))
-    return rebuilt(graph, edges, vertices), changed.view(attrgetter("mail"))
+    notes = graph.notes.after_assigning(graph.edge_schema.names if "add_edges" in kinds else ())
+    return rebuilt(graph, edges, vertices, notes=notes), changed.view(attrgetter("mail"))
 
 
 def unknown_vertex(what: str, id: Any) -> ProgramError:

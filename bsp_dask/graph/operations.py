@@ -53,7 +53,7 @@ def rebuilt(
 def _unweighted(graph: Partitioned) -> Partitioned:
     """Only fit to give its edges to `rebuilt`."""
     edges = graph.edges.view(partial(Adjacency.without, names=["weight"]))
-    return replace(graph, edges=edges, notes=replace(graph.notes, weight_type=None))
+    return replace(graph, edges=edges, notes=replace(graph.notes, float32_weights=False))
 
 
 def renamed_edges(graph: Partitioned, names: Parts[pa.Array]) -> Parts[pa.Table]:

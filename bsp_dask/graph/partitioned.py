@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from operator import itemgetter
 from typing import Any, Literal, TypeAlias
@@ -41,12 +42,13 @@ class Partitioned:
     def alive(self) -> bool:
         return self.vertices.alive and self.edges.alive
 
-    def with_edges(self, edges: Parts[Adjacency], schema: pa.Schema) -> Partitioned:
-        """The same topology with other edge columns."""
+    def with_edges(
+        self, edges: Parts[Adjacency], schema: pa.Schema, assigned: Collection[str]
+    ) -> Partitioned:
+        """The same topology with other values in the `assigned` edge columns."""
         ids = self.extras.copy()
         ids.pop("in", None)
-        left_out = tuple(name for name in self.notes.left_out if name not in schema.names)
-        notes = replace(self.notes, left_out=left_out)
+        notes = self.notes.after_assigning(assigned)
         return replace(self, edges=edges, edge_schema=schema, notes=notes, extras=ids)
 
     def extra(self, name: Extra) -> Parts[Any]:

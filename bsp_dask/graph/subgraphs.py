@@ -31,7 +31,7 @@ def filter_vertices(graph: Partitioned, condition: Condition) -> Partitioned:
 
 def filter_edges(graph: Partitioned, condition: Condition) -> Partitioned:
     schema, shipped = graph.edge_table_schema(), _ship(condition)
-    if "weight" in schema.names and graph.notes.weight_type in (pa.float16(), pa.float32()):
+    if graph.notes.float32_weights:
         # Widened to float64, a stored 0.9 is 0.89999998 and would fail `weight >= 0.9`.
         position = schema.get_field_index("weight")
         schema = schema.set(position, schema.field(position).with_type(pa.float32()))

@@ -18,8 +18,9 @@ def block_of(before: Block, work: Work, active: int, seconds: float) -> Block:
         return replace(before, report=Report(needs=work.needs))
     outbox = dict(work.outbox.packets) if work.outbox else {}
     sent = [(peer, packet) for peer, packets in outbox.items() for packet in packets]
-    unsettled = {*work.requests, *(["edge_values"] if work.edge_columns else [])}
-    unsettled |= {"ids" for _, packet in sent if not isinstance(packet.to, np.ndarray)}
+    unsettled = {*work.requests} | {
+        "ids" for _, packet in sent if not isinstance(packet.to, np.ndarray)
+    }
     report = Report(
         active=active,
         awake=len(work.halted) - int(np.count_nonzero(work.halted)),
@@ -28,6 +29,7 @@ def block_of(before: Block, work: Work, active: int, seconds: float) -> Block:
         seconds=seconds,
         contributions=dict(work.contributions),
         unsettled=frozenset(unsettled),
+        edge_columns=frozenset(work.edge_columns),
     )
     vertices, requests = replace(before.vertices, columns=work.columns), dict(work.requests)
     return Block(before.plan, vertices, work.halted, outbox, work.edge_columns, requests, report)

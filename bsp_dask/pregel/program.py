@@ -42,7 +42,7 @@ class Program:
     state: ClassVar[Mapping[str, Any]] = {}
     edge_state: ClassVar[Mapping[str, Any]] = {}
     missing: ClassVar[Missing] = "raise"
-    revision: ClassVar[int] = 1
+    revision: ClassVar[int]  # a value here would become the default of a user's field of that name
 
     def master(self) -> Master:
         """Choose each superstep's phase, on the driver. It must be deterministic.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from operator import attrgetter
 from typing import Any
@@ -19,7 +20,7 @@ from bsp_dask.kernels.hashing import hash_column
 from bsp_dask.kernels.ids import find
 from bsp_dask.pregel.inbox import Packet
 from bsp_dask.pregel.plan import HALTED, Plan
-from bsp_dask.pregel.state import Block, State, post
+from bsp_dask.pregel.state import Block, Report, State, post
 from bsp_dask.pregel.tables import adopt, export
 from bsp_dask.pregel.types import Field
 from bsp_dask.pregel.values import coerce, initial, to_list
@@ -29,9 +30,10 @@ from bsp_dask.runtime.shipping import Shipped
 _REQUESTS = {"remove_edges", "remove_vertices", "add_vertices", "add_edges"}
 
 
-def settle(state: State, unsettled: frozenset[str]) -> State:
-    if "edge_values" in unsettled:
-        state = replace(state, graph=_with_edge_values(state), changed_at=state.number)
+def settle(state: State, reports: Sequence[Report]) -> State:
+    unsettled = frozenset().union(*(report.unsettled for report in reports))
+    if names := frozenset().union(*(report.edge_columns for report in reports)):
+        state = replace(state, graph=_with_edge_values(state, names), changed_at=state.number)
     changes = bool(unsettled & _REQUESTS)
     if "ids" in unsettled and not changes:
         blocks = each("address", _address, state.blocks, state.mail)
@@ -89,7 +91,7 @@ def _has_strangers(block: Block) -> bool:
 # Edge values
 
 
-def _with_edge_values(state: State) -> Partitioned:
+def _with_edge_values(state: State, names: frozenset[str]) -> Partitioned:
     graph = state.graph
     assigned = state.blocks.view(attrgetter("edge_columns"))
     edges: Parts[Adjacency] = each("edge-values", Adjacency.with_columns, graph.edges, assigned)
@@ -98,7 +100,7 @@ def _with_edge_values(state: State) -> Partitioned:
     schema = pa.schema(
         f.with_nullable(state.plan.edge_columns[f.name].nullable) for f in graph.edge_schema
     )
-    return graph.with_edges(persist(edges), schema)
+    return graph.with_edges(persist(edges), schema, names)
 
 
 def _mirror(vertices: Vertices, before: Adjacency, ours: Adjacency, theirs: Adjacency) -> Adjacency:

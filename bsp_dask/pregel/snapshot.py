@@ -16,6 +16,7 @@ import pyarrow as pa
 from bsp_dask.errors import SnapshotError
 from bsp_dask.graph.build import build
 from bsp_dask.graph.layout import Layout
+from bsp_dask.graph.notes import EdgeNotes
 from bsp_dask.graph.partitioned import Partitioned
 from bsp_dask.kernels.sorting import offsets_of
 from bsp_dask.pregel.identity import Record
@@ -54,6 +55,7 @@ def write_snapshot(store: Store, state: State, job: Record, edges: list[File] | 
         "written": time.time(),
         **vars(job),
         "directed": graph.layout.directed,
+        "edge_notes": vars(graph.notes),
         "divisions": [*graph.layout.divisions],
         "sizes": np.diff(graph.layout.starts).tolist(),
         "changed_at": state.changed_at,
@@ -122,8 +124,9 @@ class Snapshot:
 
     def topology(self, npartitions: int | None = None) -> Partitioned:
         ids = self.tables().vertices.view(_only_ids)
-        directed = self.manifest.content["directed"]
-        return build(self._read("edges"), ids, directed=directed, npartitions=npartitions)
+        content, edges = self.manifest.content, self._read("edges")
+        notes = EdgeNotes(**content.get("edge_notes", {}))
+        return build(edges, ids, directed=content["directed"], npartitions=npartitions, notes=notes)
 
     def step(self) -> Superstep:
         """It reads the files whenever it is asked for something."""

@@ -29,8 +29,9 @@ class Report:
     bytes: int = 0
     seconds: float = 0.0
     contributions: dict[str, list[Columns]] = field(default_factory=dict)
-    # What the barrier has to settle: "ids" for mail, "edge_values", and the kinds of request.
+    # What the barrier has to settle: "ids" for mail, and the kinds of request.
     unsettled: frozenset[str] = frozenset()
+    edge_columns: frozenset[str] = frozenset()  # that were assigned
     needs: Extra | None = None
 
 

@@ -44,8 +44,7 @@ def superstep(state: State, call: Call) -> State:
         return superstep(replace(state, uses=state.uses | needs), call)
     with blame(state.plan.program, call.phase, number):
         rows = (*state.rows, row_of(state, call, reports))
-        unsettled = frozenset().union(*(report.unsettled for report in reports))
-        state = settle(replace(state, blocks=blocks, mail=mail, rows=rows), unsettled)
+        state = settle(replace(state, blocks=blocks, mail=mail, rows=rows), reports)
     return timed(state, time.perf_counter() - started, reports)
 
 

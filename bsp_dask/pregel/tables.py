@@ -121,7 +121,9 @@ def _with_edge_state(graph: Partitioned, plan: Plan, afresh: bool) -> Partitione
     edges = each(
         "start", _first_edges, graph.edges, {name: plan.edge_columns[name] for name in names}
     )
-    return graph.with_edges(persist(edges), schema_of(plan.edge_columns, graph.layout.id_type))
+    return graph.with_edges(
+        persist(edges), schema_of(plan.edge_columns, graph.layout.id_type), names
+    )
 
 
 def _first_edges(edges: Adjacency, fields: Mapping[str, Field]) -> Adjacency:

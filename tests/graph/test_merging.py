@@ -173,3 +173,28 @@ def test_decimal_weights_become_the_nearest_floats():
     prices = [Decimal(cents) / 100 for cents in range(100)]
     graph = bsp.Graph(pd.DataFrame({"src": range(100), "dst": 0, "weight": prices}))
     assert graph.edges["weight"].compute().tolist() == [*map(float, prices)]
+
+
+class Reweigh(bsp.Program):
+    def __init__(self, factor=None):
+        self.factor = factor
+
+    @bsp.phase()
+    def compute(self, v, _):
+        if self.factor:
+            v.edges()["weight"] = v.edges()["weight"] * self.factor
+        v.vote_to_halt()
+
+
+def test_a_snapshot_remembers_where_the_edges_came_from(tmp_path):
+    graph = bsp.Graph(MATCHES.assign(weight=np.float32(0.9)), directed=False)
+    bsp.run(graph, Reweigh(), checkpoint=tmp_path)
+    saved = bsp.snapshots(tmp_path)[-1].graph
+    assert saved.filter_edges("weight >= 0.9").num_edges == 2
+    with pytest.raises(bsp.Error, match=r"duplicates=\{'score': 'max'\}"):
+        saved.filter_edges("score > 0.9")
+
+
+def test_weights_that_a_program_assigns_are_compared_in_full():
+    graph = bsp.Graph(MATCHES.assign(weight=np.float32(0.9)))
+    assert bsp.run(graph, Reweigh(1e-60)).graph.filter_edges("weight > 0").num_edges == 3
