@@ -9,7 +9,6 @@ import numpy as np
 
 from bsp_dask.errors import Error
 from bsp_dask.graph.layout import Layout
-from bsp_dask.graph.merging import Duplicates as Duplicates
 from bsp_dask.graph.merging import MergeRules, WeightConflict, merge
 from bsp_dask.kernels.columns import Columns, concat, concat_all, section_all, take, take_all
 from bsp_dask.kernels.ids import distinct

@@ -11,7 +11,6 @@ import numpy as np
 
 from bsp_dask.errors import Error
 from bsp_dask.graph.compare import ORDERS, Comparison
-from bsp_dask.graph.compare import is_text as is_text
 from bsp_dask.graph.literals import NUMBER, Digits, literal
 
 _COMPARISONS = ("=", "==", "!=", *ORDERS)

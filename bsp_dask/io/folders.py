@@ -6,8 +6,9 @@ from dataclasses import replace
 
 import pyarrow as pa
 
+from bsp_dask.io.ends import pairs
 from bsp_dask.io.files import File
-from bsp_dask.io.selection import ENDS, EdgeRequest, Request
+from bsp_dask.io.selection import EdgeRequest, Request
 
 
 def folder_types(files: Sequence[File]) -> dict[str, pa.DataType]:
@@ -27,10 +28,11 @@ def with_outer_folders(file: File, request: Request, own: Sequence[str]) -> File
     Such a folder may be part of the table, as `src=7` is, or just a place, as `source=web` is.
     It counts if the request names it, or if it is the one end that the file's columns lack.
     """
-    present = {name.strip().lower() for name in (*own, *file.partition)}
-    wanted = named(request)
-    if isinstance(request, EdgeRequest) and not any(set(pair) <= present for pair in ENDS):
-        wanted |= {name for pair in ENDS if present & set(pair) for name in pair}
+    names = [*own, *file.partition]
+    present, wanted = {name.strip().lower() for name in names}, named(request)
+    if isinstance(request, EdgeRequest) and not pairs(names):
+        completed = (pair for pair in pairs([*names, *file.folders]) if {*pair} & {*names})
+        wanted |= {name.lower() for pair in completed for name in pair}
     outer = {key: value for key, value in file.folders.items() if key.lower() in wanted - present}
     return replace(file, partition={**file.partition, **outer})
 
@@ -41,5 +43,5 @@ def named(request: Request) -> set[str]:
     if isinstance(request, EdgeRequest):
         further = [request.columns] if isinstance(request.columns, str) else request.columns
         names += [request.src, request.dst, "weight" if request.weight is True else request.weight]
-        names += further
+        names += [*further, *request.merged]
     return {name.strip().lower() for name in names if isinstance(name, str)}

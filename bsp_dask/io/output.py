@@ -20,8 +20,8 @@ from fsspec import AbstractFileSystem
 from fsspec.implementations.local import LocalFileSystem
 
 from bsp_dask.errors import Error
+from bsp_dask.graph.compare import is_text
 from bsp_dask.io.files import Location, StorageOptions, reporting
-from bsp_dask.io.filters import is_text
 from bsp_dask.io.spreadsheet import write_csv
 from bsp_dask.io.target import MARK, PART, Target, approved
 from bsp_dask.runtime import Each, Parts, each, gather, recovering

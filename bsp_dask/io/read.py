@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bsp_dask.errors import Error
-from bsp_dask.graph.adjacency import Duplicates
 from bsp_dask.graph.frames import Frame
 from bsp_dask.graph.graph import Graph
 from bsp_dask.graph.load import from_pieces
+from bsp_dask.graph.merging import Duplicates
 from bsp_dask.io.counts import check_listed
 from bsp_dask.io.direction import DIRECTION, count_undirected, require_undirected
 from bsp_dask.io.files import File, Location, StorageOptions, find
@@ -113,7 +113,7 @@ def read_graph(
                 directed=directed is not False and guess.directed,
                 duplicates=duplicates,
                 npartitions=npartitions,
-                names={role: edges.selection.kept[role] for role in request.ids},
+                names=edges.selection.kept,
                 description=_describe(edges, guess),
             )
             break
