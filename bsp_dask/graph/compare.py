@@ -133,11 +133,14 @@ class Comparison:
         if read.null_count == text.null_count:
             return result
         words = [value for value in values if isinstance(value, str)]
-        if self.operator in ORDERS and not words:
+        unread = text.filter(read.is_null()).drop_null()
+        if words and pa.types.is_timestamp(read.type):  # `2026-01-31 12:00 UTC` sorts well as text
+            unread = unread.filter(pc.invert(pc.match_substring_regex(unread, r"^\d{4}-\d\d")))
+        if self.operator in ORDERS and len(unread):
             raise Error(
                 f"The filter compares {self.column!r} with {_shown(values[0])}, but the column "
-                f"holds {text.filter(read.is_null()).drop_null()[0].as_py()[:40]!r}, which is not "
-                f"{what}. Mend such values, or list the values to keep with `in`."
+                f"holds {unread[0].as_py()[:40]!r}, which is not {what}. Mend such values, or "
+                "list the values to keep with `in`."
             )
         return pc.if_else(read.is_valid(), result, self._test_typed(text, words))
 

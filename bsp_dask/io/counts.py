@@ -32,7 +32,8 @@ def check_counts(layout: Layout, found: RowCounts) -> None:
     if declared.num_rows not in fitting:
         raise Error(
             f"{layout.file} declares {declared.num_rows:,} edges, but has {rows:,}, so it is cut "
-            "short or was changed. Fetch or write it again."
+            "short or was changed. Fetch or write it again. If you changed it on purpose, correct "
+            "the declared number."
         )
 
 

@@ -4,6 +4,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bsp_dask.errors import Error
+from bsp_dask.graph.compare import is_text
 
 DIRECTION = "(direction)"  # our name for that column, until it is checked and dropped
 
@@ -15,7 +16,10 @@ def count_undirected(edges: pa.Table) -> int:
     """A row that says nothing is directed, as in Gephi."""
     if DIRECTION not in edges.column_names:
         return 0
-    words = pc.utf8_lower(pc.utf8_trim_whitespace(edges[DIRECTION].cast(pa.large_string())))
+    column = edges[DIRECTION]
+    if not (is_text(column.type) or pa.types.is_boolean(column.type)):
+        return 0
+    words = pc.utf8_lower(pc.utf8_trim_whitespace(column.cast(pa.large_string())))
     undirected = pa.array([word for _, word in WORDS.values()], pa.large_string())
     return pc.sum(pc.is_in(words, undirected), min_count=0).as_py()
 
@@ -26,5 +30,6 @@ def require_undirected(edges: pa.Table) -> None:
             "The column Type or Directed marks some edges as undirected but not all, and a graph "
             "has only one kind. Make all undirected with directed=False (--undirected), or keep "
             "one kind with a filter such as 'Type==Undirected'. For a directed graph of all, list "
-            "each undirected edge both ways and mark it as directed."
+            "each undirected edge both ways and mark it as directed. If the column is not about "
+            "direction, pass directed=True (--directed)."
         )

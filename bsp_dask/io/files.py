@@ -13,12 +13,14 @@ import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
 from bsp_dask.errors import Error
-from bsp_dask.io.table_formats import enclosing_table
+from bsp_dask.io.table_formats import enclosing_table, uncommitted
 from bsp_dask.runtime.store import redact
 
 Location = str | PathLike[str]
 StorageOptions = Mapping[str, Any] | None
 T = TypeVar("T")
+
+_NULLS = ("__HIVE_DEFAULT_PARTITION__", "NULL")  # in a folder's name, as Hive and DuckDB read it
 
 
 @dataclass(frozen=True)
@@ -103,12 +105,16 @@ def find(location: Location, storage_options: StorageOptions = None) -> list[Fil
             for match, info in sorted(found.items())
             if _is_data(match[len(root) :]) and _is_file(fs, info)
         ]
-        if table := enclosing_table(fs, [file.path for file in files], listed, found):
+        paths = [file.path for file in files]
+        if table := enclosing_table(fs, paths, listed, found):
             raise Error(
                 f"Cannot read {name}: {shown(fs, table.folder)} is {table.format} table, whose "
                 "files may hold rows that were deleted or replaced. Read its live rows with "
                 f"{table.reader}, and pass them to Graph or save them as Parquet in another folder."
             )
+        if paths != [path]:  # a file that the user names is read in any case
+            skipped = uncommitted(fs, paths, listed, found)
+            files = [file for file in files if file.path not in skipped]
     if not files:
         raise Error(f"There is no such file, nor a folder with data: {name}. Check the path.")
     return files
@@ -133,10 +139,7 @@ def _size(fs: fsspec.AbstractFileSystem, info: Mapping[str, Any]) -> int | None:
 
 def _partition(relative: str) -> dict[str, str | None]:
     pairs = (folder.split("=", 1) for folder in relative.split("/")[:-1] if "=" in folder)
-    return {
-        unquote(key): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
-        for key, value in pairs
-    }
+    return {unquote(key): None if value in _NULLS else unquote(value) for key, value in pairs}
 
 
 def batches(items: Iterable[tuple[T, int]], target: float) -> Iterator[list[T]]:

@@ -86,6 +86,7 @@ def _matrix_market(file: File, lines: Sequence[str]) -> Declared | None:
         skip=n + 1,
         directed=kind[2] == "general",
         mirrored=kind[2] == "symmetric",
+        multiple="" if kind[1] == "pattern" else "amounts",
         num_vertices=counts[0],
         num_rows=counts[2],
         exact_count=True,

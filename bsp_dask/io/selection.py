@@ -18,6 +18,7 @@ Rows = Sequence[Sequence[object]]
 class Selection:
     kept: dict[str, str]  # our name for a column -> the file's
     tested: dict[str, str]  # the filter's name for a column -> the file's
+    merged: Sequence[str] = ()  # the file's names for the further columns that have a merge rule
 
     def __str__(self) -> str:
         weights = f"weights in {self.kept['weight']!r}" if "weight" in self.kept else "no weights"
@@ -101,8 +102,8 @@ class EdgeRequest:
             kept["weight"] = columns.find(weight, "weight= (--weight)")
         further = [self.columns] if isinstance(self.columns, str) else self.columns
         found = [columns.find(n, "columns=") for n in (rest if self.columns == "all" else further)]
-        found += [columns.find(name, "duplicates= (--duplicates)") for name in self.merged]
-        others = [name for name in found if name not in kept.values()]
+        merged = [columns.find(name, "duplicates= (--duplicates)") for name in self.merged]
+        others = [name for name in (*found, *merged) if name not in kept.values()]
         kept |= {ours: name for name, ours in rename_roles(others, {}).items()}
         if self.direction and (name := _direction_column(columns, rest)):
             kept[DIRECTION] = name
@@ -110,7 +111,7 @@ class EdgeRequest:
             each.column: columns.find(each.column, "filters= (--where)")
             for each in self.filter.conditions
         }
-        return Selection(kept, tested)
+        return Selection(kept, tested, [name for name in merged if name in others])
 
     def _ends(self, columns: Columns) -> list[str]:
         ends = [

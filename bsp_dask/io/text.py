@@ -254,6 +254,8 @@ class _Reader:
 
     def _guessed(self, block: Block, name: str, key: str, kinds: Sequence[str]) -> pa.ChunkedArray:
         text, kind = self._text(block, name), self.guess.types.get(key, kinds[0])
+        if kind != "string" and name in self.layout.selection.merged:
+            text = values.without_missing(text)  # as strings, 9 would be greater than 10
         try:
             if kind == "float64":
                 return values.measures(text, self.decimal, self.layout.separator)

@@ -29,6 +29,11 @@ def first(mask: pa.ChunkedArray) -> int | None:
     return None if row < 0 else row
 
 
+def without_missing(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    """With null in place of `NA` and the like."""
+    return pc.if_else(pc.match_substring_regex(text, f"(?i)^({MISSING})$"), None, text)
+
+
 def integers(text: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
     """Integers that are written back as the same text, which `007` and `+7` are not."""
     with suppress(pa.ArrowInvalid):

@@ -145,6 +145,7 @@ def test_a_filter_and_a_query_keep_the_same_rows(tmp_path, values, condition, ro
         (["02", "09", "10"], ("x", "in", [2, 10]), [0, 2]),
         (["2", "9", "10"], "x==02", [0]),
         (["2", "9", "__HIVE_DEFAULT_PARTITION__"], "x!=2", [1]),
+        (["2", "9", "NULL"], "x!=2", [1]),
         (["0.5", "10.0", "nan"], "x!=0.5", [1]),
         (["True", "False"], "x==true", [0]),
         (DAYS, ("x", ">=", datetime(2026, 1, 1, 12, tzinfo=UTC)), [1]),
@@ -161,6 +162,17 @@ def test_a_folder_compares_as_what_it_stands_for(tmp_path, form, folders, filter
 def test_times_in_text_compare_as_times(tmp_path):
     text = "src,dst,t\n0,0,2026-01-01 13:00:00\n1,0,2026-01-01T13:00+02:00\n2,0,9999-12-31\n3,0,\n"
     assert sources(read(tmp_path, text, filters="t>2026-01-01T12:00")) == [0, 2]
+
+
+@pytest.mark.parametrize("day", ["NA", "5/1/2025"])
+def test_text_is_never_ordered_as_if_it_were_a_date(tmp_path, day):
+    with pytest.raises(Error, match=f"holds '{day}', which is not a date"):
+        read(tmp_path, f"src,dst,day\n1,2,{day}\n2,3,2026-03-02\n", filters="day>2026-01-01")
+
+
+def test_times_as_bigquery_exports_them_compare_with_a_date(tmp_path):
+    text = "src,dst,at\n1,2,2025-01-05 10:00:00 UTC\n2,3,2026-03-02 10:00:00 UTC\n"
+    assert edges(read(tmp_path, text, filters="at>=2026-01-01")) == [(2, 3)]
 
 
 def test_no_error_advises_comparing_numbers_as_text(tmp_path):

@@ -173,3 +173,11 @@ def test_what_scipy_writes_is_read(tmp_path, kind):
 def test_what_would_be_misread_is_refused(tmp_path, content, message):
     with pytest.raises(Error, match=message):
         read(tmp_path, content)
+
+
+@pytest.mark.parametrize("kind", ["symmetric", "general"])
+def test_repeated_entries_of_a_matrix_add_up_as_in_scipy(tmp_path, kind):
+    text = f"%%MatrixMarket matrix coordinate real {kind}\n3 3 3\n2 1 1.5\n2 1 1.5\n3 2 1\n"
+    path = save(tmp_path, text, "a.mtx")
+    found = nx.to_numpy_array(read_graph(path).to_networkx(), [1, 2, 3])
+    assert found.tolist() == scipy.io.mmread(path).toarray().tolist()

@@ -105,3 +105,16 @@ def test_a_column_that_duplicates_names_is_kept(tmp_path):
     assert graph.edges.compute()[["weight", "score"]].to_numpy().tolist() == [[7, 0.9]]
     with pytest.raises(Error, match=r"no column 'rank'\. Give duplicates="):
         read(tmp_path, content, duplicates={"rank": "max"})
+
+
+@pytest.mark.parametrize("missing", ["NA", "NULL", r"\N"])
+def test_a_missing_value_does_not_make_merged_numbers_text(tmp_path, missing):
+    text = f"src,dst,n,land\n1,2,9,NA\n1,2,10,DE\n1,2,{missing},DE\n"
+    graph = read(tmp_path, text, duplicates={"n": "max", "land": "max"})
+    assert graph.edges.compute().values.tolist() == [[1, 2, 10, "NA"]]
+
+
+def test_a_column_of_lists_called_type_declares_no_direction(tmp_path):
+    frame = pd.DataFrame({"src": [1, 2, 3, 4], "dst": [2, 3, 4, 5], "type": [[], [], [], ["a"]]})
+    frame.to_parquet(tmp_path / "edges.parquet")
+    assert read_graph(tmp_path / "edges.parquet").directed

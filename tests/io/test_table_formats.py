@@ -1,5 +1,7 @@
 """Tables whose folders hold deleted rows, made by their own libraries."""
 
+import json
+
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -94,3 +96,15 @@ def test_looking_for_a_log_takes_no_request_for_each_folder(s3, monkeypatch, way
     monkeypatch.setattr(s3fs.S3FileSystem, "_call_s3", counted)
     assert len(find(url + way, s3[1])) == 30
     assert 0 < sum("_delta_log" in key for key in requests) <= 4
+
+
+@pytest.mark.parametrize("way", ["", "out", "out/day=a", "out/*/*.csv"])
+def test_only_the_committed_files_of_a_spark_stream_are_read(tmp_path, way):
+    """Only its layout, since Spark needs the JVM. The batch of part 3 failed."""
+    for n in (1, 2, 3):
+        save(tmp_path, f"src,dst\n{n},9\n", f"out/day=a/part-{n}.csv")
+    for batch, n in {"8": 1, "9.compact": 1, "10": 2, ".11.tmp": 3}.items():
+        entry = {"path": f"hdfs://old/out/day=a/part-{n}.csv", "isDir": False, "action": "add"}
+        save(tmp_path, f"v1\n{json.dumps(entry)}", f"out/_spark_metadata/{batch}")
+    assert edges(read_graph(tmp_path / way)) == [(1, 9), (2, 9)]
+    assert edges(read_graph(tmp_path / "out/day=a/part-3.csv")) == [(3, 9)]
