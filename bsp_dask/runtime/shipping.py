@@ -3,14 +3,17 @@
 import importlib.util
 import io
 import marshal
+import os
 import sys
 import sysconfig
 import threading
 import uuid
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, partial
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any, Generic, TypeVar
+from weakref import WeakKeyDictionary
 
 import cloudpickle
 
@@ -20,6 +23,8 @@ from bsp_dask.runtime.cluster import active_client
 T = TypeVar("T")
 
 _registry_lock = threading.Lock()
+# A token for each class that this process has sent by value.
+_sent: WeakKeyDictionary[type, int] = WeakKeyDictionary()
 
 
 class Shipped(Generic[T]):
@@ -42,7 +47,21 @@ class _Pickler(cloudpickle.Pickler):
         # cloudpickle drops the file's name from code, and with it the lines of a traceback.
         if isinstance(obj, CodeType):
             return marshal.loads, (marshal.dumps(obj),)
-        return super().reducer_override(obj)
+        match super().reducer_override(obj):
+            case (make, arguments, state, None, None, fill) if isinstance(obj, type):
+                sender = os.getpid(), _sent.setdefault(obj, uuid.uuid4().int)
+                return make, arguments, state, None, None, partial(_fill_class, sender, fill)
+            case reduced:
+                return reduced
+
+
+def _fill_class(sender: tuple[int, int], fill: Callable[..., Any], kind: type, state: Any) -> None:
+    """A worker in the sender's process gets the user's own class, which must stay as it is.
+
+    Filling it would give its methods a copy of their globals, and hide every later change to them.
+    """
+    if sender != (os.getpid(), _sent.get(kind)):
+        fill(kind, state)
 
 
 def _dump(value: Any, authors: tuple[Any, ...]) -> bytes:

@@ -6,6 +6,7 @@ import sys
 import threading
 
 import pytest
+from distributed import Client
 
 import bsp_dask as bsp
 from tests.pregel.support import column, graph_of, script
@@ -83,6 +84,16 @@ def test_a_program_in_main_runs_on_workers(client, tmp_path, source, values):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=600)
     expected = [str([0, step, 12 * step]) for step in map(int, values)]
     assert done.stdout.splitlines() == expected, done.stderr
+
+
+def test_workers_in_the_drivers_process_see_a_changed_global():
+    exec(PROGRAM, notebook := {"__name__": "__main__"})
+    local = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
+    with Client(processes=False, n_workers=1, threads_per_worker=1, **local):
+        for step in (1, 2):
+            notebook["STEP"] = step
+            last = bsp.run(graph_of(EDGES), notebook["Count"]())
+            assert column(last, "count") == {1: 0, 2: step, 3: 12 * step}
 
 
 def test_a_loose_module_travels_with_its_program(loose):
