@@ -38,6 +38,8 @@ _SCALARS = {NoneType, bool, int, float, complex, str, bytes}
 _MARSHAL = 2  # later versions of the format record which objects are shared
 # What these hold changes as a process runs, and decides no result.
 _SERVICES = (logging.Logger, Client, WeakKeyDictionary)
+# Each process seeds NumPy's global generator afresh, and each of SciPy's distributions holds it.
+_GLOBAL_GENERATOR = np.random.random.__self__  # type: ignore[attr-defined]
 _DEFINITIONS = (type, FunctionType, CodeType, ModuleType)
 _METHODS = (FunctionType, classmethod, staticmethod, property)
 
@@ -124,7 +126,7 @@ class _Hasher:
             return "set", sorted(map(self._key, value))
         if value is self.program:
             return ("the program",)
-        if isinstance(value, _SERVICES):
+        if isinstance(value, _SERVICES) or value is _GLOBAL_GENERATOR:
             return "service", kind
         return self._code(value) or _data(value) or self._object(value)
 
@@ -291,6 +293,7 @@ def _declared(value: Any) -> dict[str, Any]:
     """Of our own objects, such as `Min(a=, b=)`, whose fields have an order.
 
     Options that are unset are left out, so that a release can add one without changing any hash.
+    Finished folders hold these hashes, so the names of the classes and attributes must not change.
     """
     return {
         name: [*held.items()] if isinstance(held, dict) else held

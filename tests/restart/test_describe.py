@@ -16,9 +16,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from scipy import sparse
+from scipy import sparse, stats
 
 import bsp_dask as bsp
+from bsp_dask.pregel.content import digest
 from bsp_dask.pregel.describe import describe
 from tests.restart.programs import Mixer
 
@@ -144,6 +145,7 @@ def test_equal_parameters_read_alike(one, other):
         (nx.path_graph(4), nx.star_graph(3)),
         (np.random.default_rng(1), np.random.default_rng(2)),
         (bsp.Min(a="int64", b="int64"), bsp.Min(b="int64", a="int64")),
+        (stats.norm(0, 1), stats.norm(0, 2)),
         (np.sin, np.cos),
         (DAYS[0], DAYS[1]),
         (math.log, np.log),
@@ -163,6 +165,38 @@ def test_equal_parameters_read_alike(one, other):
 )
 def test_other_parameters_read_differently(one, other):
     assert text(one) != text(other)
+
+
+def test_a_distribution_is_not_compared_by_numpys_global_generator():
+    before = text(stats.norm(0, 1))
+    stats.norm.rvs()
+    assert text(stats.norm(0, 1)) == before
+
+
+def declared(**options):
+    return bsp.phase(**options)(lambda: None).phase
+
+
+@pytest.mark.parametrize(
+    ("declaration", "pinned"),
+    [
+        (bsp.Sum("int64"), "e6d15118"),
+        (bsp.Sum("float64", sticky=True), "722e6e31"),
+        (bsp.Min(cost="float64", via=bsp.Key), "bb6c3787"),
+        (bsp.Max("string"), "754fbcb7"),
+        (bsp.Group(bsp.List({"score": "float32"})), "669f5cb2"),
+        (bsp.Reducer(max, 0), "3c216a03"),
+        (bsp.Ask("root", at="root"), "7d8d7a68"),
+        (bsp.Ask("size", along="out"), "c33351ed"),
+        (declared(sends=bsp.Min(bsp.Key), local=True), "ee76fdbc"),
+        (declared(aggregates={"n": bsp.Sum("int64")}), "9abba892"),
+        (declared(asks=bsp.Ask("x", at="y")), "7b0161b7"),
+        ([bsp.Program, bsp.VertexProgram, bsp.Call, bsp.phase, bsp], "72cbac86"),
+    ],
+)
+def test_declarations_keep_the_hashes_that_finished_folders_hold(declaration, pinned):
+    """If one changes, as by renaming an attribute, users' finished runs are refused. Keep them."""
+    assert digest(declaration).startswith(pinned)
 
 
 @pytest.mark.parametrize(
