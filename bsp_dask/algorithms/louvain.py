@@ -18,9 +18,10 @@ takes O(log n). Each level has fewer nodes than the last; real graphs need about
 """
 
 import math
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import count
 from typing import Any
 
 import dask.dataframe as dd
@@ -30,6 +31,7 @@ from bsp_dask.algorithms.connected_components import ConnectedComponents
 from bsp_dask.algorithms.parameters import check_factor
 from bsp_dask.graph import Graph
 from bsp_dask.kernels.columns import take
+from bsp_dask.kernels.hashing import chain, hash_column, uniform
 from bsp_dask.kernels.ids import distinct
 from bsp_dask.kernels.jit import kernel
 from bsp_dask.kernels.lists import empty_lists, pack, select, unpack
@@ -105,6 +107,7 @@ class Louvain(ConnectedComponents):
     revision = 2
     state = ConnectedComponents.state | {
         "community": Key,  # the node that this vertex is a part of
+        "lot": 0.0,  # the source of its random numbers
         # Of the node that it holds. Lists of links begin with the node's own, be it of weight 0.
         "neighbors": List(Key),
         "weights": List("int64"),
@@ -124,9 +127,10 @@ class Louvain(ConnectedComponents):
         scale = _headroom(sizes["ends"]) - math.frexp(sizes["heaviest"])[1]
         scale += _headroom((yield Call(self.weigh, scale=scale)).aggregates["total"])
         total = (yield Call(self.start, scale=scale)).aggregates["total"]
-        while total and (yield from self._level(total)):
+        draws = count(1)
+        while total and (yield from self._level(total, draws)):
             yield from super().master()
-            yield Call(self.draw_lots)
+            yield Call(self.draw_lots, draw=next(draws))
             yield Call(self.elect)
             yield Call(self.follow)
             yield Call(self.contract)
@@ -135,12 +139,12 @@ class Louvain(ConnectedComponents):
         yield Call(self.elect)
         yield Call(self.name)
 
-    def _level(self, total: int) -> Generator[Call, Totals, bool]:
+    def _level(self, total: int, draws: Iterator[int]) -> Generator[Call, Totals, bool]:
         """Move nodes for as long as it pays. Returns whether modularity rose."""
         survey = Call(self.survey, total=total)
         first = best = self._modularity((yield survey), total)
         for done in range(MAX_ROUNDS + 1):
-            wishes = (yield Call(self.choose, total=total)).aggregates
+            wishes = (yield Call(self.choose, total=total, draw=next(draws))).aggregates
             if done == MAX_ROUNDS or wishes["promise"] <= SETTLED * (best - first):
                 break
             share = 0.5
@@ -148,7 +152,7 @@ class Louvain(ConnectedComponents):
                 if not share:  # even the best move is lost in rounding
                     return best > first
                 share = share / 2 if share * wishes["wishers"] > 2 else 0.0
-                yield Call(self.retry, share=share, leader=wishes["best"]["key"])
+                yield Call(self.retry, share=share, leader=wishes["best"]["key"], draw=next(draws))
             best = reached
         return best > first
 
@@ -173,7 +177,7 @@ class Louvain(ConnectedComponents):
         weights = _rounded_up(edges["weight"], scale)
         if not v.directed:  # a loop has two ends, but is listed once
             weights[edges.keys == v.keys[edges.owner]] *= 2
-        v["community"] = v.keys
+        v["community"], v["lot"] = v.keys, v.random()
         self._become_nodes(v, (edges.offsets, edges.keys, weights))
         v.aggregate(total=v["strength"])
 
@@ -191,7 +195,7 @@ class Louvain(ConnectedComponents):
         sends=COUNT,
         aggregates={"promise": COUNT, "wishers": COUNT, "best": Max(gain=float, key=int)},
     )
-    def choose(self, v: Batch, _: None, total: int) -> None:
+    def choose(self, v: Batch, _: None, total: int, draw: int) -> None:
         offsets, choices, pulls = _read(v, "choices", "pulls")
         starts, weights = unpack(v["weights"])
         loops, volumes = weights[starts[:-1]], v.ask(choices, "volume")
@@ -205,11 +209,11 @@ class Louvain(ConnectedComponents):
             best={"gain": gain[wishing], "key": v.keys[wishing]},
         )
         v["kept"], v["wish"] = v["label"], wish
-        self._move(v, v.random() < 0.5)
+        self._move(v, _random(v, draw) < 0.5)
 
     @phase(sends=COUNT)
-    def retry(self, v: Batch, _: None, share: float, leader: int) -> None:
-        self._move(v, (v.random() < share) | (v.keys == leader))
+    def retry(self, v: Batch, _: None, share: float, leader: int, draw: int) -> None:
+        self._move(v, (_random(v, draw) < share) | (v.keys == leader))
 
     def _move(self, v: Batch, moving: np.ndarray) -> None:
         v["label"] = np.where(moving, v["wish"], v["kept"])
@@ -226,9 +230,9 @@ class Louvain(ConnectedComponents):
         self._unite(v, offsets, *distinct(neighbors))
 
     @phase(sends=LOTTERY)
-    def draw_lots(self, v: Batch, _: np.ndarray) -> None:
+    def draw_lots(self, v: Batch, _: np.ndarray, draw: int) -> None:
         """If its smallest member held each component, the first partition would hold most links."""
-        v.send(ticket=v.random(), key=v.keys, keys=v["component"], where=v["strength"] > 0)
+        v.send(ticket=_random(v, draw), key=v.keys, keys=v["component"], where=v["strength"] > 0)
 
     @phase()
     def elect(self, v: Batch, winner: dict[str, np.ndarray]) -> None:
@@ -279,6 +283,11 @@ class Louvain(ConnectedComponents):
     @phase(asks=Ask("label", at="community"))
     def name(self, v: Batch, _: None) -> None:
         v["community"] = v.ask(v["community"], "label")
+
+
+def _random(v: Batch, draw: int) -> np.ndarray:
+    """`v.random()` depends on the superstep, whose number after a split depends on partitions."""
+    return uniform(chain(hash_column(v["lot"]), draw))
 
 
 def _headroom(total: int) -> int:

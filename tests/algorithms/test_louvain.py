@@ -52,6 +52,13 @@ def test_float_weights_give_one_result_on_any_partitions(case):
     assert communities_of(case.graph) == communities_of(replace(case, npartitions=4).graph)
 
 
+def test_one_result_however_many_supersteps_a_split_takes():
+    twin = nx.gnm_random_graph(300, 600, seed=3)
+    one, four = (counted(bsp.louvain, graph_of(*twin.edges, npartitions=n)) for n in (1, 4))
+    assert one[1] != four[1]
+    assert values(one[0], "community") == values(four[0], "community")
+
+
 @settings(max_examples=4)
 @given(st.integers(0, 1000), st.sampled_from([0.5, 1.0, 3.0]), st.booleans())
 def test_communities_are_connected_among_hubs_loops_and_zero_weights(seed, resolution, directed):
