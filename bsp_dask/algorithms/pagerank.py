@@ -103,9 +103,8 @@ class PageRank(Program):
 
     def master(self) -> Master:
         totals = (yield Call(self.start)).aggregates
-        damping = float(self.damping)  # a float32 would round the sum below to its own precision
         for iteration in count(1) if self.iterations is None else range(self.iterations):
-            jumping = 1 - damping + damping * totals["dangling"]
+            jumping = 1 - self.damping + self.damping * totals["dangling"]
             totals = (yield Call(self.spread, jumping=jumping)).aggregates
             if self.iterations is None and self._converged(totals["change"], iteration):
                 return

@@ -74,7 +74,7 @@ class RepeatableTables:
     def __call__(self) -> Parts[pa.Table]:
         with _reading_again(self._checksum is not None):
             tables = self._recipe()
-            (tables,), sums = barrier(tables, totals=each("checksum", _row_checksum, tables))
+            (tables,), sums = barrier(tables, totals=each("checksums", _row_checksum, tables))
         if self._checksum not in (None, sum(sums) % 2**64):
             raise InputChanged.because("the rows of a frame of vertex columns differ")
         self._checksum = sum(sums) % 2**64

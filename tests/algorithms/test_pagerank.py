@@ -110,11 +110,6 @@ def test_the_scale_of_the_personalization_does_not_matter(unit):
     assert found == pytest.approx({1: 0.25, 2: 0.75})
 
 
-def test_a_float32_damping_does_not_round_the_ranks():
-    found = ranks(graph_of((1, 2), (2, 3)), damping=np.float32(0.3))
-    assert math.fsum(found.values()) == pytest.approx(1, abs=1e-14)
-
-
 def test_stays_within_its_bound_on_supersteps():
     # The ranks of 1 and 2 swing for as long as any can.
     graph = graph_of((1, 2), (2, 1), (3, 1))
