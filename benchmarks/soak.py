@@ -23,7 +23,7 @@ import click
 import pandas as pd
 from distributed import Client
 
-from tests.restart import programs
+from tests.pregel.checkpoint import programs
 
 ROUNDS, PRUNE = 70, 30
 KILLS_A_JOB = 12

@@ -12,7 +12,7 @@ import pyarrow as pa
 from bsp_dask.errors import Error
 from bsp_dask.graph import Graph
 from bsp_dask.pregel import Id, Program, Superstep, run, steps
-from bsp_dask.pregel.program import phases_of
+from bsp_dask.pregel.model.program import phases_of
 
 __all__ = ["Mismatch", "check_partitions"]
 

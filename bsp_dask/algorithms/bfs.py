@@ -14,8 +14,8 @@ from typing import Any
 import dask.dataframe as dd
 import numpy as np
 
-from bsp_dask.algorithms.parameters import check_count
-from bsp_dask.algorithms.sources import among, checked_sources
+from bsp_dask.algorithms.common.parameters import check_count
+from bsp_dask.algorithms.common.sources import among, checked_sources
 from bsp_dask.graph import Graph
 from bsp_dask.pregel import Batch, Call, Id, Key, Master, Min, Program, phase, run
 

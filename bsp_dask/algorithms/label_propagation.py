@@ -21,7 +21,7 @@ from typing import Any
 import dask.dataframe as dd
 import numpy as np
 
-from bsp_dask.algorithms.parameters import check_count
+from bsp_dask.algorithms.common.parameters import check_count
 from bsp_dask.graph import Graph
 from bsp_dask.kernels.hashing import hash_column
 from bsp_dask.kernels.ids import distinct

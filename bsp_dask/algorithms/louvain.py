@@ -27,8 +27,8 @@ from typing import Any
 import dask.dataframe as dd
 import numpy as np
 
+from bsp_dask.algorithms.common.parameters import check_factor
 from bsp_dask.algorithms.connected_components import ConnectedComponents
-from bsp_dask.algorithms.parameters import check_factor
 from bsp_dask.graph import Graph
 from bsp_dask.kernels.columns import take
 from bsp_dask.kernels.hashing import chain, hash_column, uniform

@@ -17,7 +17,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
-from bsp_dask.algorithms.parameters import check_factor
+from bsp_dask.algorithms.common.parameters import check_factor
 from bsp_dask.errors import Error
 from bsp_dask.graph import Graph
 from bsp_dask.pregel import Ask, Batch, Call, Master, Max, Program, Sum, phase, run

@@ -17,7 +17,7 @@ from typing import Any
 import dask.dataframe as dd
 import numpy as np
 
-from bsp_dask.algorithms.parameters import check_count
+from bsp_dask.algorithms.common.parameters import check_count
 from bsp_dask.errors import Error, NotConverged
 from bsp_dask.graph import Graph
 from bsp_dask.pregel import Batch, Call, Edges, Id, Master, Program, Sum, phase, run

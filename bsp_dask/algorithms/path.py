@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_float_dtype, is_integer_dtype
 
-from bsp_dask.algorithms.sources import among
+from bsp_dask.algorithms.common.sources import among
 from bsp_dask.errors import Error
 from bsp_dask.graph import Graph
 from bsp_dask.pregel import Ask, Batch, Call, Id, Key, Master, Min, Program, phase, run

@@ -23,7 +23,7 @@ import dask.dataframe as dd
 import numpy as np
 import pyarrow as pa
 
-from bsp_dask.algorithms.parameters import check_count, check_factor
+from bsp_dask.algorithms.common.parameters import check_count, check_factor
 from bsp_dask.errors import Error
 from bsp_dask.graph import Graph
 from bsp_dask.kernels.hashing import hash_column

@@ -13,7 +13,7 @@ from distributed import Client, LocalCluster, Security
 from distributed.comm import connect
 
 from bsp_dask.errors import ClusterError, Error
-from bsp_dask.runtime.text import counted
+from bsp_dask.runtime.wording import counted
 
 CONNECT_SECONDS = 10
 

@@ -13,7 +13,7 @@ from bsp_dask.cli.reading import read, size_of
 from bsp_dask.cli.terminal import busy, say, show, show_table
 from bsp_dask.graph import Graph
 from bsp_dask.runtime import Parts, each, gather, recovering
-from bsp_dask.runtime.text import counted
+from bsp_dask.runtime.wording import counted
 
 BAR = 40
 

@@ -15,10 +15,11 @@ from fsspec import AbstractFileSystem
 
 from bsp_dask.errors import Error
 from bsp_dask.io import Written
-from bsp_dask.io.files import File, locate, reporting
-from bsp_dask.io.output import write_once
-from bsp_dask.io.target import Target, approved, identity
+from bsp_dask.io.files import File
+from bsp_dask.io.write.atomic import write_once
+from bsp_dask.io.write.target import Target, approved, identity
 from bsp_dask.runtime import Each, Parts, each, gather, recovering
+from bsp_dask.runtime.storage import locate, reporting
 
 
 class Output:

@@ -8,7 +8,7 @@ from bsp_dask.cli.terminal import busy
 from bsp_dask.errors import Error
 from bsp_dask.graph import Graph
 from bsp_dask.io import read_graph
-from bsp_dask.runtime.text import counted
+from bsp_dask.runtime.wording import counted
 
 
 def read(values: Mapping[str, Any]) -> Graph:

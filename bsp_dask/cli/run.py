@@ -13,15 +13,15 @@ from bsp_dask.cli.output import Output, require_outside_input
 from bsp_dask.cli.parameters import ID, SECTION, Parameter, parameters_of, summary_of
 from bsp_dask.cli.programs import load_program
 from bsp_dask.cli.reading import read, size_of
-from bsp_dask.cli.summary import Summary, summarize
+from bsp_dask.cli.summary import ResultSummary, summarize
 from bsp_dask.cli.terminal import busy, say
 from bsp_dask.errors import Error
-from bsp_dask.pregel.checkpoint import require_usable
+from bsp_dask.pregel.checkpoint.folder import require_usable
+from bsp_dask.pregel.checkpoint.identity.spelling import brief
 from bsp_dask.pregel.options import Options
-from bsp_dask.pregel.spelling import brief
 from bsp_dask.runtime import recovering
-from bsp_dask.runtime.progress import reporter
-from bsp_dask.runtime.text import counted
+from bsp_dask.runtime.watch.progress import reporter
+from bsp_dask.runtime.wording import counted
 
 COMMON = [*flags.OUTPUT, *flags.READING, *flags.RUNNING, *flags.CLUSTER, *flags.STORAGE]
 TARGET = flags.Flag(
@@ -112,7 +112,7 @@ def _run(job: Job, parameters: Sequence[Parameter], /, **values: Any) -> None:
         if targets:
             graph.keys(targets, "target")
 
-        def attempt() -> list[Summary]:
+        def attempt() -> list[ResultSummary]:
             nonlocal unwritten
             try:
                 result = job.compute(graph, arguments, options)

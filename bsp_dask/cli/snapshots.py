@@ -9,7 +9,7 @@ from dask.utils import format_bytes
 
 from bsp_dask.cli import flags
 from bsp_dask.cli.terminal import busy, show, show_table
-from bsp_dask.pregel.snapshot import Snapshot, existing_folder, list_snapshots
+from bsp_dask.pregel.checkpoint.snapshot import Snapshot, existing_folder, list_snapshots
 from bsp_dask.runtime.store import Damaged
 
 VERIFY = flags.Flag(

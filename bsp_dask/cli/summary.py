@@ -13,7 +13,7 @@ from bsp_dask.cli.jobs import Result
 from bsp_dask.cli.terminal import number, show, show_table
 from bsp_dask.pregel import Id
 from bsp_dask.runtime import Parts, each, exchange, gather
-from bsp_dask.runtime.text import counted
+from bsp_dask.runtime.wording import counted
 
 ROWS = 10
 
@@ -21,7 +21,7 @@ Frames = Parts[pd.DataFrame]
 
 
 @dataclass(frozen=True)
-class Summary:
+class ResultSummary:
     headline: str
     table: pd.DataFrame = field(default_factory=pd.DataFrame)
 
@@ -30,25 +30,25 @@ class Summary:
         show_table(self.table)
 
 
-def summarize(result: Result, targets: Sequence[Id]) -> Iterator[Summary]:
+def summarize(result: Result, targets: Sequence[Id]) -> Iterator[ResultSummary]:
     yield _overview(result.table, result.computed)
     for name, value in result.aggregates.items():
-        yield Summary(f"Aggregate {name}: {value!r}")
+        yield ResultSummary(f"Aggregate {name}: {value!r}")
     for target in targets:
         yield _route(result.table, target)
 
 
-def _route(table: dd.DataFrame, target: Id) -> Summary:
+def _route(table: dd.DataFrame, target: Id) -> ResultSummary:
     route = path(table, target)
     if not route:
-        return Summary(f"No route leads to {target}.")
+        return ResultSummary(f"No route leads to {target}.")
     stops = pd.Index(route, dtype=table.index.dtype, name="id")
     rows = gather(each("summary", _rows_at, Parts.of_frame(table), stops))
     steps = pd.concat(rows).loc[stops].drop(columns="predecessor").reset_index()
-    return Summary(f"The route to {target} has {counted(len(route) - 1, 'edge')}:", steps)
+    return ResultSummary(f"The route to {target} has {counted(len(route) - 1, 'edge')}:", steps)
 
 
-def _overview(table: dd.DataFrame, columns: Sequence[str]) -> Summary:
+def _overview(table: dd.DataFrame, columns: Sequence[str]) -> ResultSummary:
     """By the first of `columns` that has a known name, and the type that goes with it."""
     frames = Parts.of_frame(table[[*columns]] if columns else table)
     for name in columns:
@@ -59,7 +59,9 @@ def _overview(table: dd.DataFrame, columns: Sequence[str]) -> Summary:
             return _OF_NUMBERS[name](frames, name)
     sizes, heads = zip(*gather(each("summary", _head, frames)))
     more = f" The first {ROWS}:" if sum(sizes) > ROWS else ""
-    return Summary(f"{_vertices(sum(sizes))}.{more}", pd.concat(heads).head(ROWS).reset_index())
+    return ResultSummary(
+        f"{_vertices(sum(sizes))}.{more}", pd.concat(heads).head(ROWS).reset_index()
+    )
 
 
 @dataclass(frozen=True)
@@ -78,49 +80,51 @@ class _Numbers:
         return _Numbers(sum(rows), sum(counts), sum(totals), top)
 
 
-def _highest(frames: Frames, name: str) -> Summary:
+def _highest(frames: Frames, name: str) -> ResultSummary:
     found = _Numbers.of(frames, name)
     mean = number(found.total / max(found.count, 1))
-    return Summary(f"{_vertices(found.rows)}, with a mean {name} of {mean}. Highest:", found.top)
+    return ResultSummary(
+        f"{_vertices(found.rows)}, with a mean {name} of {mean}. Highest:", found.top
+    )
 
 
-def _ranks(frames: Frames, name: str) -> Summary:
+def _ranks(frames: Frames, name: str) -> ResultSummary:
     found = _Numbers.of(frames, name)
-    return Summary(f"Ranked {_vertices(found.rows)}. Highest:", found.top)
+    return ResultSummary(f"Ranked {_vertices(found.rows)}. Highest:", found.top)
 
 
-def _triangles(frames: Frames, name: str) -> Summary:
+def _triangles(frames: Frames, name: str) -> ResultSummary:
     found = _Numbers.of(frames, name)
-    return Summary(f"{counted(int(found.total // 3), 'triangle')}. In the most:", found.top)
+    return ResultSummary(f"{counted(int(found.total // 3), 'triangle')}. In the most:", found.top)
 
 
-def _reach(frames: Frames, name: str) -> Summary:
+def _reach(frames: Frames, name: str) -> ResultSummary:
     found = _Numbers.of(frames, name)
-    return Summary(
+    return ResultSummary(
         f"Reached {found.count:,} of {_vertices(found.rows)}, whose {name}s sum to "
         f"{number(found.total)}. Farthest:",
         found.top,
     )
 
 
-def _groups(frames: Frames, name: str, plural: str) -> Summary:
+def _groups(frames: Frames, name: str, plural: str) -> ResultSummary:
     """There can be as many groups as vertices, so each is counted in one partition."""
     shares = each("summary", _count_labels, frames, name, len(frames))
     sizes = each("summary", _group_sizes, exchange("labels", shares, len(frames)))
     counts, tops = zip(*gather(sizes))
     top = _largest(pd.concat(tops).sort_index(), "vertices").rename_axis(name).reset_index()
-    return Summary(f"{counted(sum(counts), name, plural)}. Largest:", top)
+    return ResultSummary(f"{counted(sum(counts), name, plural)}. Largest:", top)
 
 
-def _matching(frames: Frames, name: str) -> Summary:
+def _matching(frames: Frames, name: str) -> ResultSummary:
     rows, counts, heads = zip(*gather(each("summary", _present, frames, name)))
-    return Summary(
+    return ResultSummary(
         f"Matched {sum(counts):,} of {_vertices(sum(rows))}. The first:",
         pd.concat(heads).head(ROWS).reset_index(),
     )
 
 
-_OF_NUMBERS: dict[str, Callable[[Frames, str], Summary]] = {
+_OF_NUMBERS: dict[str, Callable[[Frames, str], ResultSummary]] = {
     "pagerank": _ranks,
     "distance": _reach,
     "depth": _reach,
@@ -129,7 +133,7 @@ _OF_NUMBERS: dict[str, Callable[[Frames, str], Summary]] = {
     "core": _highest,
     "degree": _highest,
 }
-_OF_IDS: dict[str, Callable[[Frames, str], Summary]] = {
+_OF_IDS: dict[str, Callable[[Frames, str], ResultSummary]] = {
     "component": partial(_groups, plural="components"),
     "community": partial(_groups, plural="communities"),
     "partner": _matching,

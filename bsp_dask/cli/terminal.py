@@ -10,7 +10,7 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from bsp_dask.runtime.text import escaped
+from bsp_dask.runtime.wording import escaped
 
 LONGEST_CELL = 100
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bsp_dask.errors import Error
-from bsp_dask.graph.layout import Layout
+from bsp_dask.graph.layout import PartitionLayout
 from bsp_dask.graph.merging import MergeRules, WeightConflict, merge
 from bsp_dask.kernels.columns import Columns, concat, concat_all, section_all, take, take_all
 from bsp_dask.kernels.ids import distinct
@@ -46,7 +46,7 @@ class Adjacency(Sized):
     pull_weights: np.ndarray | None
     disputed: frozenset[str] = frozenset()  # columns on which edges that were merged disagree
 
-    def slot_keys(self, layout: Layout) -> np.ndarray:
+    def slot_keys(self, layout: PartitionLayout) -> np.ndarray:
         return self.routes + np.repeat(layout.starts[:-1], np.diff(self.bounds))
 
     def with_columns(self, columns: Columns) -> Adjacency:
@@ -64,7 +64,7 @@ class Adjacency(Sized):
     def without(self, names: Collection[str]) -> Adjacency:
         return replace(self, columns={n: c for n, c in self.columns.items() if n not in names})
 
-    def turned(self, layout: Layout, partition: int) -> dict[int, EdgeList]:
+    def turned(self, layout: PartitionLayout, partition: int) -> dict[int, EdgeList]:
         """The edges reversed, by the partition of their new source. It always has its own."""
         rows = take(self.routes, owners(self.pull_offsets))
         keys = self.pull_rows + key_type(layout)(layout.starts[partition])
@@ -77,13 +77,13 @@ class Adjacency(Sized):
         }
 
 
-def key_type(layout: Layout) -> type[np.integer]:
+def key_type(layout: PartitionLayout) -> type[np.integer]:
     return np.uint32 if layout.num_vertices < 2**32 else np.int64
 
 
 def assemble(
     lists: Mapping[int, EdgeList],
-    layout: Layout,
+    layout: PartitionLayout,
     partition: int,
     rules: MergeRules | None = None,
     ordered: bool = False,

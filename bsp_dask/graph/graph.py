@@ -13,16 +13,19 @@ import pandas as pd
 import pyarrow as pa
 
 from bsp_dask.errors import Error
-from bsp_dask.graph import attach, contraction, networkx, operations, subgraphs
-from bsp_dask.graph.build import build
-from bsp_dask.graph.columns import find_weight, rename_roles, require_column
+from bsp_dask.graph import networkx
+from bsp_dask.graph.build.columns import find_weight, rename_roles, require_column
+from bsp_dask.graph.build.shuffle import build
+from bsp_dask.graph.derive import contraction, subgraphs
+from bsp_dask.graph.derive import simplify as operations
+from bsp_dask.graph.derive import vertex_columns as attach
+from bsp_dask.graph.derive.subgraphs import Condition
 from bsp_dask.graph.frames import Frame, require_frame, tables_of, to_frame, vertex_tables_of
-from bsp_dask.graph.layout import Id
+from bsp_dask.graph.layout import Direction, Id
 from bsp_dask.graph.lookup import keys_of
 from bsp_dask.graph.merging import Duplicates, How
 from bsp_dask.graph.partitioned import Partitioned, check_weights
 from bsp_dask.graph.repeatable import GraphRecipe, RepeatableGraph, RepeatableTables
-from bsp_dask.graph.subgraphs import Condition, Direction
 from bsp_dask.runtime import Durable, Each, each, gather, recovering
 
 

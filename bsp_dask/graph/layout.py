@@ -16,7 +16,7 @@ Direction: TypeAlias = Literal["out", "in", "both"]
 
 
 @dataclass(frozen=True)
-class Layout:
+class PartitionLayout:
     """A vertex's key is the rank of its id. Partition p has keys `starts[p]` to `starts[p + 1]`."""
 
     starts: np.ndarray
@@ -46,7 +46,7 @@ class Layout:
 class Vertices(Sized):
     """One partition's vertices, sorted by id. A vertex's position here is its row."""
 
-    layout: Layout
+    layout: PartitionLayout
     partition: int
     ids: pa.Array
     columns: Columns

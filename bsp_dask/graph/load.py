@@ -5,7 +5,7 @@ from operator import call
 
 import pyarrow as pa
 
-from bsp_dask.graph.build import build
+from bsp_dask.graph.build.shuffle import build
 from bsp_dask.graph.frames import Frame, vertex_tables_of
 from bsp_dask.graph.graph import Graph
 from bsp_dask.graph.merging import Duplicates

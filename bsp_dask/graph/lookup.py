@@ -6,7 +6,7 @@ from operator import attrgetter
 import numpy as np
 import pyarrow as pa
 
-from bsp_dask.graph.layout import Layout, Vertices
+from bsp_dask.graph.layout import PartitionLayout, Vertices
 from bsp_dask.kernels.columns import Columns, concat, concat_all, section, take
 from bsp_dask.kernels.ids import bounds, find
 from bsp_dask.kernels.sorting import runs
@@ -15,7 +15,7 @@ from bsp_dask.runtime import Each, Parts, each, exchange
 
 def values_at(
     vertices: Parts[Vertices],
-    layout: Layout,
+    layout: PartitionLayout,
     keys: Parts[np.ndarray],
     names: Sequence[str],
     *,
@@ -28,13 +28,15 @@ def values_at(
     return exchange("answers", answers, len(keys), bulk=bulk).view(_join_columns)
 
 
-def keys_of(vertices: Parts[Vertices], layout: Layout, ids: Parts[pa.Array]) -> Parts[np.ndarray]:
+def keys_of(
+    vertices: Parts[Vertices], layout: PartitionLayout, ids: Parts[pa.Array]
+) -> Parts[np.ndarray]:
     """The keys of each partition's sorted and distinct ids, with -1 for one that is no vertex."""
     return positions_in(vertices.view(attrgetter("ids", "start")), layout, ids)
 
 
 def positions_in(
-    lists: Parts[tuple[pa.Array, int]], layout: Layout, ids: Parts[pa.Array]
+    lists: Parts[tuple[pa.Array, int]], layout: PartitionLayout, ids: Parts[pa.Array]
 ) -> Parts[np.ndarray]:
     """`keys_of` for any ids that are divided as `layout` is, each list with its first position."""
     questions = exchange("questions", each("ask", _ask_by_id, ids, layout), len(lists), bulk=True)
@@ -57,7 +59,7 @@ def _answer_by_row(
     }
 
 
-def _ask_by_id(ids: pa.Array, layout: Layout) -> dict[int, pa.Array]:
+def _ask_by_id(ids: pa.Array, layout: PartitionLayout) -> dict[int, pa.Array]:
     return {p: section(ids, start, stop) for p, start, stop in runs(bounds(ids, layout.cuts))}
 
 

@@ -12,9 +12,10 @@ import pyarrow as pa
 
 from bsp_dask.errors import Error
 from bsp_dask.graph.adjacency import Adjacency, EdgeList, assemble
-from bsp_dask.graph.layout import Layout, Vertices
+from bsp_dask.graph.layout import PartitionLayout, Vertices
 from bsp_dask.graph.lookup import values_at
 from bsp_dask.graph.notes import EdgeNotes
+from bsp_dask.graph.schemas import with_id_columns
 from bsp_dask.kernels.columns import take, take_all, to_table
 from bsp_dask.kernels.sorting import owners
 from bsp_dask.runtime import Parts, each, exchange, persist
@@ -27,7 +28,7 @@ Extra: TypeAlias = Literal["in", "out ids", "in ids"]
 class Partitioned:
     """The schemas leave out `id`, `src` and `dst`. Nullable means that there may be nulls."""
 
-    layout: Layout
+    layout: PartitionLayout
     vertices: Parts[Vertices]
     edges: Parts[Adjacency]
     vertex_schema: pa.Schema
@@ -75,11 +76,10 @@ class Partitioned:
         return each("edges", _edge_table, self.vertices, self.edges, ids)
 
     def vertex_table_schema(self) -> pa.Schema:
-        return self.vertex_schema.insert(0, pa.field("id", self.layout.id_type, nullable=False))
+        return with_id_columns(["id"], self.layout.id_type, self.vertex_schema)
 
     def edge_table_schema(self) -> pa.Schema:
-        ends = [pa.field(end, self.layout.id_type, nullable=False) for end in ("src", "dst")]
-        return pa.schema([*ends, *self.edge_schema])
+        return with_id_columns(["src", "dst"], self.layout.id_type, self.edge_schema)
 
     def _slot_ids(self, edges: Parts[Adjacency]) -> Parts[dict[str, pa.Array]]:
         keys = each("slots", Adjacency.slot_keys, edges, self.layout)

@@ -4,7 +4,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bsp_dask.errors import Error
-from bsp_dask.graph.compare import is_text
+from bsp_dask.graph.conditions.compare import is_text
 
 DIRECTION = "(direction)"  # our name for that column, until it is checked and dropped
 

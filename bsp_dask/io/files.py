@@ -5,19 +5,15 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from os import PathLike, fspath
 from typing import IO, Any, TypeVar
 from urllib.parse import unquote
 
 import fsspec
-from fsspec.implementations.local import LocalFileSystem
 
 from bsp_dask.errors import Error
 from bsp_dask.io.table_formats import enclosing_table, uncommitted
-from bsp_dask.runtime.store import redact
+from bsp_dask.runtime.storage import Location, StorageOptions, locate, reporting, shown
 
-Location = str | PathLike[str]
-StorageOptions = Mapping[str, Any] | None
 T = TypeVar("T")
 
 _NULLS = ("__HIVE_DEFAULT_PARTITION__", "NULL")  # in a folder's name, as Hive and DuckDB read it
@@ -47,36 +43,6 @@ class File:
         """The file of the same name with another suffix, if there is one."""
         path = self.path.rpartition(".")[0] + suffix
         return File(self.fs, path, self.fs.size(path)) if self.fs.isfile(path) else None
-
-
-def shown(fs: fsspec.AbstractFileSystem, path: str) -> str:
-    """A path for a message, without the password or signature that a URL may hold."""
-    if isinstance(fs, LocalFileSystem):
-        return path
-    return redact(fs.unstrip_protocol(path))
-
-
-@contextmanager
-def reporting(action: str) -> Iterator[None]:
-    """Turn a failure of the storage into an Error. Stores and codecs share no exception type."""
-    try:
-        yield
-    except (Error, MemoryError):
-        raise
-    except Exception as error:
-        cause = redact(str(error)) or type(error).__name__
-        raise Error(f"Cannot {action}: {cause}") from error
-
-
-def locate(
-    location: Location, storage_options: StorageOptions
-) -> tuple[fsspec.AbstractFileSystem, str]:
-    if not fspath(location):
-        raise Error("The path is empty. Name a file or a folder.")
-    with reporting(f"open {redact(fspath(location))}"):
-        fs, path = fsspec.url_to_fs(fspath(location), **(storage_options or {}))
-    fs.invalidate_cache()
-    return fs, path
 
 
 def find(location: Location, storage_options: StorageOptions = None) -> list[File]:

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from bsp_dask.errors import Error
-from bsp_dask.graph.compare import ORDERS, Comparison
-from bsp_dask.graph.literals import NUMBER, Digits, literal
+from bsp_dask.graph.conditions.compare import ORDERS, Comparison
+from bsp_dask.graph.conditions.literals import NUMBER, Digits, literal
 
 _COMPARISONS = ("=", "==", "!=", *ORDERS)
 _QUOTED = r"""'[^']*'|"[^"]*\""""

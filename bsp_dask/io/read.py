@@ -15,17 +15,18 @@ from bsp_dask.graph.frames import Frame
 from bsp_dask.graph.graph import Graph
 from bsp_dask.graph.load import from_pieces
 from bsp_dask.graph.merging import Duplicates
-from bsp_dask.io.counts import check_listed
+from bsp_dask.io.declared import Declared
 from bsp_dask.io.direction import DIRECTION, count_undirected, require_undirected
-from bsp_dask.io.files import File, Location, StorageOptions, find
+from bsp_dask.io.files import File, find
 from bsp_dask.io.filters import parse
-from bsp_dask.io.formats import Declared
-from bsp_dask.io.layout import TextOptions
-from bsp_dask.io.parquet import MOST_ROWS, ParquetSource, is_parquet
+from bsp_dask.io.parquet.source import MOST_ROWS, ParquetSource, is_parquet
 from bsp_dask.io.selection import EdgeRequest, Request, VertexRequest
-from bsp_dask.io.target import protect
-from bsp_dask.io.text import Guess, TextSource, WrongGuess
+from bsp_dask.io.text.counts import check_listed
+from bsp_dask.io.text.layout import TextOptions
+from bsp_dask.io.text.source import Guess, TextSource, WrongGuess
+from bsp_dask.io.write.target import protect
 from bsp_dask.runtime import count_cores, recovering
+from bsp_dask.runtime.storage import Location, StorageOptions
 
 Piece = Callable[[], pa.Table]
 Source = ParquetSource | TextSource

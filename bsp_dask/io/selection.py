@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from bsp_dask.errors import Error
-from bsp_dask.graph.columns import find_weight, rename_roles
+from bsp_dask.graph.build.columns import find_weight, rename_roles
 from bsp_dask.io.direction import DIRECTION, WORDS
 from bsp_dask.io.ends import ENDS, id_space, in_order, pairs, side
 from bsp_dask.io.files import File

@@ -1,16 +1,16 @@
 """The Pregel model. What is named here is all that programs and algorithms use."""
 
 from bsp_dask.graph.layout import Id
-from bsp_dask.pregel.batch import Batch
-from bsp_dask.pregel.edges import Edges
-from bsp_dask.pregel.inbox import Groups
-from bsp_dask.pregel.loop import resume, run, steps
-from bsp_dask.pregel.program import Ask, Call, Master, Program, Totals, phase
-from bsp_dask.pregel.reducers import Group, Max, Min, Reducer, Sum
-from bsp_dask.pregel.snapshot import snapshots
-from bsp_dask.pregel.step import Superstep
-from bsp_dask.pregel.types import Key, List
-from bsp_dask.pregel.vertex import Vertex, VertexProgram
+from bsp_dask.pregel.checkpoint.snapshot import snapshots
+from bsp_dask.pregel.compute.batch import Batch
+from bsp_dask.pregel.compute.edges import Edges
+from bsp_dask.pregel.compute.inbox import Groups
+from bsp_dask.pregel.compute.vertex import Vertex
+from bsp_dask.pregel.model.program import Ask, Call, Master, Program, Totals, VertexProgram, phase
+from bsp_dask.pregel.model.reducers import Group, Max, Min, Reducer, Sum
+from bsp_dask.pregel.model.types import Key, List
+from bsp_dask.pregel.result import Superstep
+from bsp_dask.pregel.run import resume, run, steps
 
 __all__ = [
     "Ask",

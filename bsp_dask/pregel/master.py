@@ -4,20 +4,23 @@ import copy
 from collections.abc import Generator, Sequence
 
 from bsp_dask.errors import ProgramError, SnapshotError
-from bsp_dask.pregel.describe import describe_call
-from bsp_dask.pregel.plan import blame
-from bsp_dask.pregel.program import Call, Program, Totals
-from bsp_dask.pregel.spelling import spell_call
-from bsp_dask.runtime.history import Row
+from bsp_dask.pregel.checkpoint.identity.describe import describe_call
+from bsp_dask.pregel.checkpoint.identity.job import Job
+from bsp_dask.pregel.checkpoint.identity.spelling import spell_call
+from bsp_dask.pregel.checkpoint.snapshot import saved_job
+from bsp_dask.pregel.model.plan import error_context
+from bsp_dask.pregel.model.program import Call, Program, Totals
+from bsp_dask.pregel.result import Superstep
+from bsp_dask.runtime.watch.history import HistoryRow
 
 
-class Conductor:
+class MasterRunner:
     """`call` is the next superstep, or None once the master has returned."""
 
-    def __init__(self, program: Program, rows: Sequence[Row]) -> None:
+    def __init__(self, program: Program, rows: Sequence[HistoryRow]) -> None:
         """A generator cannot be saved, so replay the logged totals through a new one."""
         self._program = program
-        with blame(program, "master"):
+        with error_context(program, "master"):
             self._master = program.master()
             if not isinstance(self._master, Generator):
                 raise ProgramError("It must be a generator that yields bsp.Call(self.some_phase).")
@@ -26,11 +29,11 @@ class Conductor:
             self._check(row)
             self.advance(row)
 
-    def advance(self, row: Row) -> None:
+    def advance(self, row: HistoryRow) -> None:
         totals = Totals(
             row.superstep, copy.deepcopy(row.aggregates), row.active, row.awake, row.messages
         )
-        with blame(self._program, "master", row.superstep):
+        with error_context(self._program, "master", row.superstep):
             self.call = self._next(totals)
 
     def _next(self, totals: Totals | None) -> Call | None:
@@ -44,7 +47,7 @@ class Conductor:
             raise ProgramError(f"It calls {call.phase} of another program. Call self.some_phase.")
         return call
 
-    def _check(self, row: Row) -> None:
+    def _check(self, row: HistoryRow) -> None:
         call, logged = self.call, f"{row.phase}({row.arguments})"
         made = f"{call.phase}({describe_call(call)})" if call else "nothing"
         # Release 0.1 logged the spelling of every argument.
@@ -54,3 +57,22 @@ class Conductor:
                 f"{type(self._program).__name__} now calls {made}. Use the same program and "
                 "parameters, keep the master deterministic, or resume from an earlier superstep."
             )
+
+
+def require_continuable(step: Superstep, program: Program) -> None:
+    """Refuse another program before any work, and one that would be given an old answer."""
+    saved = saved_job(step)
+    if saved and saved.is_outdated(program):
+        if not (saved.finished and Job(program, {}).has_same_parameters(saved)):
+            raise SnapshotError(
+                f"This superstep was saved by another revision of {step._program}, whose "
+                "method has changed. Run the program on its graph, from the start."
+            )
+    elif MasterRunner(program, step._rows).call:
+        return
+    if saved and saved.has_other_code(program):
+        raise SnapshotError(
+            f"This superstep ends a run of {step._program}, whose code has changed since, and "
+            "the new code would compute nothing. Resume from an earlier superstep, or run the "
+            "program on its graph. The old result is this superstep's `vertices`."
+        )

@@ -8,19 +8,20 @@ from typing import Any
 
 import numpy as np
 
+from bsp_dask.graph.derive.mutation import Requests
 from bsp_dask.graph.layout import Vertices
-from bsp_dask.graph.mutation import Requests
 from bsp_dask.graph.partitioned import Extra, Partitioned
 from bsp_dask.kernels.columns import Columns
-from bsp_dask.pregel.inbox import Packet
-from bsp_dask.pregel.plan import Plan
+from bsp_dask.pregel.compute.context import ComputeContext
+from bsp_dask.pregel.compute.inbox import Packet
+from bsp_dask.pregel.model.plan import ProgramPlan
 from bsp_dask.runtime import Parts, Sized, cut, exchange
-from bsp_dask.runtime.history import Row
 from bsp_dask.runtime.shipping import Shipped
+from bsp_dask.runtime.watch.history import HistoryRow
 
 
 @dataclass(frozen=True)
-class Report:
+class PartitionReport:
     """What the driver learns of one partition."""
 
     active: int = 0
@@ -36,27 +37,27 @@ class Report:
 
 
 @dataclass(frozen=True)
-class Block(Sized):
+class PartitionState(Sized):
     """One partition after a superstep. The plan rides along, so that it is sent only once."""
 
-    plan: Shipped[Plan]
+    plan: Shipped[ProgramPlan]
     vertices: Vertices
     halted: np.ndarray
     outbox: dict[int, list[Packet]] = field(default_factory=dict)
     edge_columns: Columns = field(default_factory=dict)
     requests: Requests = field(default_factory=dict)
-    report: Report = Report()
+    report: PartitionReport = PartitionReport()
 
 
 @dataclass(frozen=True)
 class State:
     """`graph` gives the topology and edge values. The vertices' values are in `blocks`."""
 
-    plan: Plan
+    plan: ProgramPlan
     graph: Partitioned
-    blocks: Parts[Block]
+    blocks: Parts[PartitionState]
     mail: Parts[list[Packet]]
-    rows: tuple[Row, ...]
+    rows: tuple[HistoryRow, ...]
     uses: frozenset[Extra] = frozenset()
     changed_at: int | None = None  # the last superstep that changed `graph`
 
@@ -84,10 +85,36 @@ class State:
         return replace(self, graph=graph, blocks=blocks, mail=post(blocks))
 
 
-def post(blocks: Parts[Block]) -> Parts[list[Packet]]:
+def post(blocks: Parts[PartitionState]) -> Parts[list[Packet]]:
     """The packets for each partition, in the order of their senders."""
     return exchange("mail", blocks.view(attrgetter("outbox")), len(blocks)).view(_in_order)
 
 
 def _in_order(by_sender: dict[int, list[Any]]) -> list[Packet]:
     return [packet for packets in by_sender.values() for packet in packets]
+
+
+def block_of(
+    before: PartitionState, work: ComputeContext, active: int, seconds: float
+) -> PartitionState:
+    if work.needs:
+        return replace(before, report=PartitionReport(needs=work.needs))
+    outbox = dict(work.outbox.packets) if work.outbox else {}
+    sent = [(peer, packet) for peer, packets in outbox.items() for packet in packets]
+    unsettled = {*work.requests} | {
+        "ids" for _, packet in sent if not isinstance(packet.to, np.ndarray)
+    }
+    report = PartitionReport(
+        active=active,
+        awake=len(work.halted) - int(np.count_nonzero(work.halted)),
+        messages=work.outbox.count if work.outbox else 0,
+        bytes=sum(packet.nbytes for peer, packet in sent if peer != work.vertices.partition),
+        seconds=seconds,
+        contributions=dict(work.contributions),
+        unsettled=frozenset(unsettled),
+        edge_columns=frozenset(work.edge_columns),
+    )
+    vertices, requests = replace(before.vertices, columns=work.columns), dict(work.requests)
+    return PartitionState(
+        before.plan, vertices, work.halted, outbox, work.edge_columns, requests, report
+    )

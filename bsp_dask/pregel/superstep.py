@@ -9,17 +9,18 @@ from typing import Any
 import numpy as np
 
 from bsp_dask.graph.adjacency import Adjacency
-from bsp_dask.pregel.aggregates import latest_aggregates
-from bsp_dask.pregel.asks import answers
-from bsp_dask.pregel.batch import Batch
-from bsp_dask.pregel.inbox import Packet, group, join
-from bsp_dask.pregel.outcome import block_of, row_of, timed
-from bsp_dask.pregel.plan import blame
-from bsp_dask.pregel.program import Call
-from bsp_dask.pregel.reducers import Message
-from bsp_dask.pregel.settle import settle
-from bsp_dask.pregel.state import Block, State, post
-from bsp_dask.pregel.work import Needs, Order, Work
+from bsp_dask.pregel.compute.batch import Batch
+from bsp_dask.pregel.compute.context import ComputeContext, Instructions, Needs
+from bsp_dask.pregel.compute.inbox import Packet, group, join
+from bsp_dask.pregel.compute.vertex import compute_each_vertex
+from bsp_dask.pregel.model.plan import error_context
+from bsp_dask.pregel.model.program import Call, VertexProgram
+from bsp_dask.pregel.model.read_only import frozen
+from bsp_dask.pregel.model.reducers import Message
+from bsp_dask.pregel.state import PartitionState, State, block_of, post
+from bsp_dask.pregel.tables.asks import answers
+from bsp_dask.pregel.tables.changes import apply_changes
+from bsp_dask.pregel.totals import latest_aggregates, row_of, timed
 from bsp_dask.runtime import barrier, each
 from bsp_dask.runtime.shipping import Shipped
 
@@ -31,7 +32,9 @@ def superstep(state: State, call: Call) -> State:
     """The state at the next barrier."""
     started, number, graph = time.perf_counter(), state.number + 1, state.graph
     uses, aggregates = sorted(state.uses), latest_aggregates(state)
-    order = Order(number, call.phase, state.last_phase, call.wake, call.arguments, aggregates, uses)
+    order = Instructions(
+        number, call.phase, state.last_phase, call.wake, call.arguments, aggregates, uses
+    )
     reads = [graph.edges, *map(graph.extra, uses), *answers(state, call.phase)]
 
     # Group, join and compute, in one task for each partition.
@@ -42,26 +45,32 @@ def superstep(state: State, call: Call) -> State:
 
     if needs := {report.needs for report in reports if report.needs}:
         return superstep(replace(state, uses=state.uses | needs), call)
-    with blame(state.plan.program, call.phase, number):
+    with error_context(state.plan.program, call.phase, number):
         rows = (*state.rows, row_of(state, call, reports))
-        state = settle(replace(state, blocks=blocks, mail=mail, rows=rows), reports)
+        state = apply_changes(replace(state, blocks=blocks, mail=mail, rows=rows), reports)
     return timed(state, time.perf_counter() - started, reports)
 
 
 def _compute(
-    shipped: Shipped[Order], block: Block, mail: list[Packet], edges: Adjacency, *reads: Any
-) -> Block:
+    shipped: Shipped[Instructions],
+    block: PartitionState,
+    mail: list[Packet],
+    edges: Adjacency,
+    *reads: Any,
+) -> PartitionState:
     started, plan, order = time.perf_counter(), block.plan.open(), shipped.open()
-    work = Work(plan, order, block.vertices, block.halted, edges, reads)
+    work = ComputeContext(plan, order, block.vertices, block.halted, edges, reads)
     kind, active = plan.sent_by(order.previous) or work.phase.sends, 0
-    with suppress(Needs), blame(plan.program, order.phase, order.superstep):
+    with suppress(Needs), error_context(plan.program, order.phase, order.superstep):
         active = _apply(work, mail, kind, work.halted)
         if work.phase.local:
             _relax(work)
     return block_of(block, work, active, time.perf_counter() - started)
 
 
-def _apply(work: Work, mail: list[Packet], kind: Message | None, halted: np.ndarray | None) -> int:
+def _apply(
+    work: ComputeContext, mail: list[Packet], kind: Message | None, halted: np.ndarray | None
+) -> int:
     """Run Compute on the vertices that are awake or have messages. Returns how many they are.
 
     Senders have grouped their messages already, and addressed them by row, so the join is by
@@ -73,11 +82,15 @@ def _apply(work: Work, mail: list[Packet], kind: Message | None, halted: np.ndar
         batch = Batch(work, rows, group(mail, kind, positions, work.vertices.ids, rows))
         work.halted[slice(None) if rows is None else rows] = False
         program, order = work.plan.program, work.order
-        program._compute(getattr(program, order.phase), batch, order.arguments)
+        method, arguments = getattr(program, order.phase), frozen(order.arguments)
+        if isinstance(program, VertexProgram):
+            compute_each_vertex(method, batch, arguments)
+        else:
+            method(batch, batch._inbox.exposed(), **arguments)
     return size
 
 
-def _relax(work: Work) -> None:
+def _relax(work: ComputeContext) -> None:
     """Deliver the partition's messages to itself at once, until there are none."""
     outbox = work.outbox
     assert outbox

@@ -9,8 +9,8 @@ from typing import Any
 from bsp_dask.errors import Error
 from bsp_dask.report.page import render
 from bsp_dask.runtime import log
-from bsp_dask.runtime.costs import idle_barrier
-from bsp_dask.runtime.progress import Paced, Status, reporter
+from bsp_dask.runtime.watch.costs import idle_barrier
+from bsp_dask.runtime.watch.progress import Paced, Status, reporter
 
 SECONDS = 2  # between writes, and between the browser's reloads
 MARK = b"<!doctype html><!-- bsp-dask report "

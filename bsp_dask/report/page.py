@@ -14,9 +14,9 @@ import pandas as pd
 
 from bsp_dask.report import charts
 from bsp_dask.report.figures import aggregates, brief, duration, number, size
-from bsp_dask.runtime.costs import PARTS, fit
-from bsp_dask.runtime.history import history_frame
-from bsp_dask.runtime.progress import Status
+from bsp_dask.runtime.watch.costs import PARTS, fit
+from bsp_dask.runtime.watch.history import history_frame
+from bsp_dask.runtime.watch.progress import Status
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from bsp_dask.runtime.cluster import active_client, count_cores, log
 from bsp_dask.runtime.parts import Each, Parts, concatenate, each, exchange
 from bsp_dask.runtime.recovery import LOSSES, Durable, Lost, Recovery, recovering
 from bsp_dask.runtime.sizes import Sized
-from bsp_dask.runtime.store import require_shared
+from bsp_dask.runtime.storage import require_shared
 
 __all__ = [
     "LOSSES",

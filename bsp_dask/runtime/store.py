@@ -13,32 +13,37 @@ import json
 import os
 import re
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from typing import Any, TypedDict
 
-import fsspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 from fsspec.implementations.local import LocalFileSystem
 
-from bsp_dask.errors import Error, SnapshotError
-from bsp_dask.runtime.cluster import active_client, connected, roster
+from bsp_dask.errors import SnapshotError
+from bsp_dask.runtime.storage import (
+    Location,
+    StorageOptions,
+    locate,
+    put,
+    redact,
+    reporting,
+    require_seen,
+)
 
 FORMAT = 1
 
 _OURS = re.compile(r"[a-z]+-\d{8,}-[0-9a-f]{16}/(manifest\.json|[a-z]+/part-\d{5,}\.parquet)")
 _OWNER = "bsp-owner"
-# A URL's user and password, and its query, which may be a signature.
-_SECRETS = re.compile(r"(?<=://)[^/\s]*@|\?\S*=\S*")
 
 
 class Damaged(SnapshotError):
     """A file is missing, or is not what was written."""
 
 
-class File(TypedDict):
+class SavedFile(TypedDict):
     path: str
     size: int
     sha256: str
@@ -49,16 +54,17 @@ class Manifest:
     """A committed entry: its files by table, and whatever its writer recorded."""
 
     entry: str
-    files: dict[str, list[File]]
+    files: dict[str, list[SavedFile]]
     content: dict[str, Any]
 
 
 class Store:
     """A folder at any fsspec URL. Tasks may hold one, to read and write files."""
 
-    def __init__(self, url: str | os.PathLike[str], options: Mapping[str, Any] | None = None):
+    def __init__(self, url: Location, options: StorageOptions = None):
         self.url = redact(os.fspath(url))  # for messages
-        self.fs, self.root = open_folder(os.fspath(url), options)
+        self.fs, root = locate(url, options, SnapshotError)
+        self.root = root.rstrip("/")
         self._token = uuid.uuid4().hex
 
     def exists(self) -> bool:
@@ -69,22 +75,22 @@ class Store:
     def new_entry(self, kind: str, number: int) -> str:
         return f"{kind}-{number:08d}-{uuid.uuid4().hex[:16]}"
 
-    def write(self, entry: str, name: str, part: int, table: pa.Table) -> File:
+    def write(self, entry: str, name: str, part: int, table: pa.Table) -> SavedFile:
         sink = pa.BufferOutputStream()
         text = [field.name for field in table.schema if pa.types.is_large_string(field.type)]
         pq.write_table(table, sink, use_dictionary=text)
         data = sink.getvalue().to_pybytes()
         path = f"{entry}/{name}/part-{part:05d}.parquet"
         self._put(path, data)
-        return File(path=path, size=len(data), sha256=hashlib.sha256(data).hexdigest())
+        return SavedFile(path=path, size=len(data), sha256=hashlib.sha256(data).hexdigest())
 
-    def read(self, file: File) -> pa.Table:
+    def read(self, file: SavedFile) -> pa.Table:
         parquet = pq.ParquetFile(pa.BufferReader(self._verified(file)))
         # Parquet lacks some types, such as whole seconds, but pyarrow notes what it was given.
         given = base64.b64decode(parquet.metadata.metadata[b"ARROW:schema"])
         return parquet.read().cast(pa.ipc.read_schema(pa.py_buffer(given)))
 
-    def verify(self, file: File) -> None:
+    def verify(self, file: SavedFile) -> None:
         """Raise `Damaged` unless the file is whole."""
         self._verified(file)
 
@@ -111,7 +117,7 @@ class Store:
         """`require_shared` for a reader, who may not be allowed to write."""
         path = f"{manifest.entry}/manifest.json"
         self._get(path)
-        _require_seen(self.fs, f"{self.root}/{path}", self.url)
+        require_seen(self.fs, f"{self.root}/{path}", self.url)
 
     def commit(self, manifest: Manifest) -> None:
         self.check_claim()
@@ -166,7 +172,7 @@ class Store:
             paths = (path.removeprefix(f"{self.root}/") for path in self.fs.find(self.root, 3))
             return [path for path in paths if _OURS.fullmatch(path)]
 
-    def _verified(self, file: File) -> bytes:
+    def _verified(self, file: SavedFile) -> bytes:
         if not _OURS.fullmatch(file["path"]):
             raise Damaged(f"a manifest in {self.url} names {file['path']!r}, which is not ours")
         data = self._get(file["path"])
@@ -183,82 +189,11 @@ class Store:
 
     def _put(self, path: str, data: bytes) -> None:
         with _reporting(f"write {path} in {self.url}"):
-            _put(self.fs, f"{self.root}/{path}", data)
+            put(self.fs, f"{self.root}/{path}", data)
 
 
-def redact(text: str) -> str:
-    """The text without the credentials of any URL in it."""
-    return _SECRETS.sub("", text)
-
-
-def open_folder(url: str, options: Mapping[str, Any] | None) -> tuple[Any, str]:
-    """The filesystem of a URL, and the absolute path in it."""
-    with _reporting(f"open {url}"):
-        fs, root = fsspec.url_to_fs(url, **(options or {}))
-    return fs, root.rstrip("/")
-
-
-def require_shared(url: str | os.PathLike[str], options: Mapping[str, Any] | None = None) -> None:
-    """Refuse a folder in which the workers do not see what the driver writes."""
-    if not active_client():
-        return
-    fs, root = open_folder(os.fspath(url), options)
-    probe = f"{root}/.bsp-probe-{uuid.uuid4().hex}"
-    with _reporting(f"write in {url}"):
-        _put(fs, probe, b"probe")
-    try:
-        _require_seen(fs, probe, redact(os.fspath(url)))
-    finally:
-        fs.rm_file(probe)
-
-
-def _require_seen(fs: Any, path: str, folder: str) -> None:
-    client = active_client()
-    if not client:
-        return
-    roster(client, max_age=0)  # without a worker there is nobody to ask
-    with connected(client):
-        seen = client.run(_sees, fs, path, on_error="ignore")
-    if blind := [worker for worker, sees in seen.items() if not sees]:
-        raise Error(
-            f"The driver and the workers do not share {folder}: worker {blind[0]} cannot see a "
-            "file there. Use a shared mount or an object store such as s3://."
-        )
-
-
-def _sees(fs: Any, path: str) -> bool:
-    try:
-        return bool(fs.cat_file(path, 0, 1))
-    except Exception:
-        return False
-
-
-def _put(fs: Any, path: str, data: bytes) -> None:
-    if not fs.async_impl:  # an object store has no folders, and would try to make a bucket
-        fs.makedirs(path.rpartition("/")[0], exist_ok=True)
-    if not isinstance(fs, LocalFileSystem):
-        fs.pipe_file(path, data)
-        return
-    with open(path, "wb") as file:
-        file.write(data)
-        file.flush()
-        # Older snapshots are deleted next, so this one has to outlast a power cut.
-        os.fsync(file.fileno())
-
-
-@contextmanager
-def _reporting(action: str) -> Iterator[None]:
-    """Stores share no exception type, and theirs may quote a URL with its credentials."""
-    try:
-        yield
-    except (Error, MemoryError):
-        raise
-    except Exception as error:
-        cause = getattr(error, "strerror", None) or f"{type(error).__name__}: {error}"
-        raise SnapshotError(
-            f"Cannot {redact(action)}: {redact(cause).rstrip('.')}. Check the address, the "
-            "permissions and the free space, then run again; what was saved before is intact."
-        ) from None
+def _reporting(action: str) -> AbstractContextManager[None]:
+    return reporting(action, SnapshotError)
 
 
 def _digest(body: Mapping[str, Any]) -> str:

@@ -3,7 +3,7 @@
 from bsp_dask.workflow.graph import StateGraph
 from bsp_dask.workflow.node import RetryPolicy, get_stream_writer, interrupt
 from bsp_dask.workflow.thread import ParquetSaver
-from bsp_dask.workflow.words import (
+from bsp_dask.workflow.types import (
     END,
     START,
     Command,

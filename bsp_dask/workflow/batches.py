@@ -23,7 +23,7 @@ from bsp_dask.runtime import Each, active_client, each, gather
 from bsp_dask.runtime.cluster import connected, roster
 from bsp_dask.runtime.shipping import Shipped
 from bsp_dask.workflow.node import Node, Paused, background
-from bsp_dask.workflow.words import Path
+from bsp_dask.workflow.types import Path
 
 TICK = 0.05  # seconds between deliveries of reports
 
@@ -33,7 +33,7 @@ Report = tuple[str, Path, Any]
 Task = tuple[Path, str, Any, Sequence[Any]]
 
 
-class Batch(NamedTuple):
+class TaskBatch(NamedTuple):
     tasks: Sequence[Task]
     lanes: int
 
@@ -56,7 +56,9 @@ class Executor:
             with connected(client):
                 yield from self._on_cluster(tasks, client)
         else:
-            yield from _run(Batch(tasks, self.lanes), self.nodes.open(), self.stop, lambda *r: r)
+            yield from _run(
+                TaskBatch(tasks, self.lanes), self.nodes.open(), self.stop, lambda *r: r
+            )
 
     def _on_cluster(self, tasks: Sequence[Task], client: Client) -> Iterator[list[Report]]:
         dealt = _deal(tasks, self.lanes, list(roster(client).values()))
@@ -81,18 +83,18 @@ class Executor:
                     Event(event, client).clear()
 
 
-def _deal(tasks: Sequence[Task], lanes: int, threads: list[int]) -> list[Batch]:
+def _deal(tasks: Sequence[Task], lanes: int, threads: list[int]) -> list[TaskBatch]:
     """Deal lanes to the workers in proportion to their threads, and tasks to the lanes."""
     seats = [w for turn in range(max(threads)) for w, count in enumerate(threads) if turn < count]
     homes = [seats[lane % len(seats)] for lane in range(min(lanes, len(tasks)))]
     shares: list[list[Task]] = [[] for _ in set(homes)]
     for index, task in enumerate(tasks):
         shares[homes[index % len(homes)]].append(task)
-    return [Batch(share, homes.count(worker)) for worker, share in enumerate(shares)]
+    return [TaskBatch(share, homes.count(worker)) for worker, share in enumerate(shares)]
 
 
 def _run(
-    batch: Batch, nodes: dict[str, Node], stop: threading.Event, pack: Callable[..., Any]
+    batch: TaskBatch, nodes: dict[str, Node], stop: threading.Event, pack: Callable[..., Any]
 ) -> Iterator[list[Any]]:
     todo = iter(batch.tasks)
     reports: deque[Any] = deque()
@@ -122,7 +124,7 @@ def _run(
         yield [reports.popleft() for _ in range(len(reports))]
 
 
-def _on_worker(batch: Shipped[Batch], nodes: Shipped[Any], name: str, mark: str) -> None:
+def _on_worker(batch: Shipped[TaskBatch], nodes: Shipped[Any], name: str, mark: str) -> None:
     client, worker, stop = get_client(), get_worker(), threading.Event()
     go, begun, here = Event(name, client), Event(mark, client), worker.address
     # Dask reruns a lost worker's batch from the top. Only the driver knows what is left of it.

@@ -15,7 +15,7 @@ import pandas as pd
 import pyarrow as pa
 
 from bsp_dask.errors import SnapshotError
-from bsp_dask.workflow.words import Frame, Interrupt, Send
+from bsp_dask.workflow.types import Frame, Interrupt, Send
 
 
 def encode(value: Any, name: str) -> bytes:

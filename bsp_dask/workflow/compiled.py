@@ -10,14 +10,14 @@ from threading import Event
 from typing import Any, NamedTuple
 
 from bsp_dask.errors import ProgramError, SnapshotError
-from bsp_dask.runtime.progress import watching
+from bsp_dask.runtime.watch.progress import watching
 from bsp_dask.workflow import edits
 from bsp_dask.workflow.node import background, callers_loop, refuse_to_block_nodes
-from bsp_dask.workflow.plan import Plan
+from bsp_dask.workflow.plan import WorkflowPlan
 from bsp_dask.workflow.run import Chunk, Run
 from bsp_dask.workflow.state import check_update
 from bsp_dask.workflow.thread import ParquetSaver, Thread, history
-from bsp_dask.workflow.words import START, Command, Interrupt, Values, listed, node_of
+from bsp_dask.workflow.types import START, Command, Interrupt, Values, listed, node_of
 
 MODES = ("values", "updates", "custom")
 
@@ -39,7 +39,7 @@ class CompiledGraph:
     An input is a dict to start from, None to continue a thread, or `Command(resume=answer)`.
     """
 
-    plan: Plan
+    plan: WorkflowPlan
     checkpointer: ParquetSaver | None
     name: str
 

@@ -5,9 +5,9 @@ from typing import Any
 
 from bsp_dask.errors import ProgramError
 from bsp_dask.workflow.codec import encode
-from bsp_dask.workflow.plan import Plan
+from bsp_dask.workflow.plan import WorkflowPlan
 from bsp_dask.workflow.thread import Thread
-from bsp_dask.workflow.words import START, Command, Frame, Send, Values
+from bsp_dask.workflow.types import START, Command, Frame, Send, Values
 
 
 def answer(thread: Thread, command: Command) -> None:
@@ -27,7 +27,7 @@ def answer(thread: Thread, command: Command) -> None:
         thread.record("paused", paths[id], None)
 
 
-def update(plan: Plan, thread: Thread, values: Values | None, as_node: str | None) -> None:
+def update(plan: WorkflowPlan, thread: Thread, values: Values | None, as_node: str | None) -> None:
     frame: Any = thread.frame if thread.manifest else plan.begin(None)
     waiting = thread.waiting()
     if frame.tasks and getattr(frame.tasks[0], "node", None) == START:

@@ -7,10 +7,10 @@ from typing import Any, Self
 from bsp_dask.errors import ProgramError
 from bsp_dask.workflow.compiled import CompiledGraph
 from bsp_dask.workflow.node import Node, RetryPolicy
-from bsp_dask.workflow.plan import Plan
+from bsp_dask.workflow.plan import WorkflowPlan
 from bsp_dask.workflow.state import Schema
 from bsp_dask.workflow.thread import ParquetSaver
-from bsp_dask.workflow.words import END, START, listed
+from bsp_dask.workflow.types import END, START, listed
 
 
 class StateGraph:
@@ -18,7 +18,7 @@ class StateGraph:
 
     def __init__(self, state_schema: type, *, output_schema: type | None = None) -> None:
         self._schema, self._output = Schema(state_schema), Schema(output_schema or state_schema)
-        self._nodes: dict[str, Node | Plan] = {}
+        self._nodes: dict[str, Node | WorkflowPlan] = {}
         self._edges: list[tuple[set[str], str]] = []
         self._routers: list[tuple[str, Callable[..., Any], Mapping[Any, str] | None]] = []
 
@@ -73,7 +73,7 @@ class StateGraph:
     ) -> CompiledGraph:
         if not isinstance(checkpointer, ParquetSaver | None):
             raise ProgramError(f"Give a ParquetSaver as the checkpointer, not {checkpointer!r}.")
-        plan = Plan(self._schema, self._output, {**self._nodes}, [*self._edges], {})
+        plan = WorkflowPlan(self._schema, self._output, {**self._nodes}, [*self._edges], {})
         sources = set()
         for starts, end in self._edges:
             sources |= starts

@@ -16,7 +16,7 @@ from typing import Any
 
 from bsp_dask.errors import Error, ProgramError
 from bsp_dask.workflow.state import check_update, copied
-from bsp_dask.workflow.words import Command, Values, listed
+from bsp_dask.workflow.types import Command, Values, listed
 
 _BUGS = (ArithmeticError, AssertionError, AttributeError, Error, ImportError, LookupError,
          NameError, RuntimeError, TypeError, ValueError)  # fmt: skip

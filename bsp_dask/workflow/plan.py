@@ -9,19 +9,19 @@ from typing import Any
 from bsp_dask.errors import ProgramError
 from bsp_dask.workflow.node import Node, resolve
 from bsp_dask.workflow.state import Schema, copied
-from bsp_dask.workflow.words import END, START, Frame, Result, Send, Values, listed, node_of
+from bsp_dask.workflow.types import END, START, Frame, Result, Send, Values, listed, node_of
 
 Target = str | Send
 Router = tuple[Callable[[Values], Any], Mapping[Any, str] | None]
 
 
 @dataclass(frozen=True)
-class Plan:
+class WorkflowPlan:
     """A graph that has been checked. A node that is a `Plan` is a subgraph."""
 
     schema: Schema
     output: Schema
-    nodes: dict[str, Node | Plan]
+    nodes: dict[str, Node | WorkflowPlan]
     edges: list[tuple[set[str], str]]  # each fires once all of its starts have run
     routers: dict[str, list[Router]]
 
@@ -83,7 +83,7 @@ class Plan:
         found: dict[str, Node] = {}
         for name, node in self.nodes.items():
             inner = f"{prefix}{name}"
-            found |= node.leaves(f"{inner}|") if isinstance(node, Plan) else {inner: node}
+            found |= node.leaves(f"{inner}|") if isinstance(node, WorkflowPlan) else {inner: node}
         return found
 
     def _route(self, node: str, values: Values) -> list[Target]:

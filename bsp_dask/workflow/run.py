@@ -11,13 +11,13 @@ from typing import Any
 
 from bsp_dask.errors import ProgramError
 from bsp_dask.runtime import LOSSES, Lost, Recovery, count_cores
-from bsp_dask.runtime.history import Row
-from bsp_dask.runtime.progress import Status
+from bsp_dask.runtime.watch.history import HistoryRow
+from bsp_dask.runtime.watch.progress import Status
 from bsp_dask.workflow.batches import Executor, Task
 from bsp_dask.workflow.node import Node, background
-from bsp_dask.workflow.plan import Plan
+from bsp_dask.workflow.plan import WorkflowPlan
 from bsp_dask.workflow.thread import SAVE_EVERY, Thread
-from bsp_dask.workflow.words import (
+from bsp_dask.workflow.types import (
     START,
     Frame,
     GraphRecursionError,
@@ -34,7 +34,9 @@ Chunk = tuple[str, Any]  # a stream mode, and what it shows
 class Run:
     """Takes a thread from where it stands to its end, an interrupt, or `stop`."""
 
-    def __init__(self, plan: Plan, thread: Thread, config: Values, stop: threading.Event) -> None:
+    def __init__(
+        self, plan: WorkflowPlan, thread: Thread, config: Values, stop: threading.Event
+    ) -> None:
         self.plan, self.thread, self.stop = plan, thread, stop
         self.limit = _positive(config, "recursion_limit", 1000)
         lanes = _positive(config, "max_concurrency", max(32, count_cores()))
@@ -43,7 +45,7 @@ class Run:
         self.chunks: SimpleQueue[Chunk | None] = SimpleQueue()
 
     def supersteps(self, status: Status) -> Iterator[Chunk]:
-        rows: list[Row] = []
+        rows: list[HistoryRow] = []
         while (frame := self.thread.frame).tasks:
             began, names = time.monotonic(), dict.fromkeys(map(node_of, frame.tasks))
             self._check_limit(len(rows), frame)
@@ -54,7 +56,7 @@ class Run:
             self.thread.checkpoint(self.plan.advance(frame, results), "loop")
             if START not in names:
                 seconds = time.monotonic() - began
-                rows.append(Row(frame.step, ", ".join(names), len(results), seconds=seconds))
+                rows.append(HistoryRow(frame.step, ", ".join(names), len(results), seconds=seconds))
                 status.update(rows=rows)
             if any(update for _, update, _ in results):
                 yield "values", self.thread.frame.values
@@ -95,7 +97,7 @@ class Run:
                     recovery.note_progress()
                 recovery.note_loss(loss)
 
-    def _ready(self, plan: Plan, frame: Frame, at: Path, prefix: str) -> list[Task]:
+    def _ready(self, plan: WorkflowPlan, frame: Frame, at: Path, prefix: str) -> list[Task]:
         """The unfinished tasks of a frame. A subgraph goes as far as it can, and adds its own."""
         tasks: list[Task] = []
         journal = self.thread.journal

@@ -10,7 +10,7 @@ from functools import reduce
 from typing import Annotated, Any, NotRequired, Required, get_args, get_origin, get_type_hints
 
 from bsp_dask.errors import ProgramError
-from bsp_dask.workflow.words import InvalidUpdateError, Result, Values
+from bsp_dask.workflow.types import InvalidUpdateError, Result, Values
 
 # These copy their left side at every write, which would make a fan-in quadratic.
 _IN_PLACE: dict[Any, Any] = {operator.add: operator.iadd, operator.or_: operator.ior}

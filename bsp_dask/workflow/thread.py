@@ -22,7 +22,7 @@ from bsp_dask.errors import SnapshotError
 from bsp_dask.runtime import log
 from bsp_dask.runtime.store import Damaged, Manifest, Store
 from bsp_dask.workflow.codec import decode, encode
-from bsp_dask.workflow.words import Frame, Interrupt, Path, Result, node_of
+from bsp_dask.workflow.types import Frame, Interrupt, Path, Result, node_of
 
 SAVE_EVERY = 0.5  # seconds
 

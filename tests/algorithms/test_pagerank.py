@@ -2,7 +2,6 @@ import math
 from fractions import Fraction
 
 import networkx as nx
-import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, settings

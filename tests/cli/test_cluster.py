@@ -14,7 +14,7 @@ from distributed import get_client
 
 import bsp_dask as bsp
 from bsp_dask.cli import cluster
-from bsp_dask.io import output
+from bsp_dask.io.write import atomic as output
 from tests.cli.support import DATA, column
 
 ENDLESS = "pagerank pair.csv --iterations 1000000000"

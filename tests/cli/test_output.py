@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from bsp_dask.io import output
+from bsp_dask.io.write import atomic as output
 from tests.cli.support import column
 
 RANKS = pytest.approx({1: 0.350877, 2: 0.649123}, abs=1e-6)

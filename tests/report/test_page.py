@@ -10,8 +10,8 @@ import bsp_dask as bsp
 from bsp_dask.graph.profile import profile
 from bsp_dask.report.figures import duration, number, size
 from bsp_dask.report.page import render
-from bsp_dask.runtime.history import Row, timings
-from bsp_dask.runtime.progress import Event, Status
+from bsp_dask.runtime.watch.history import HistoryRow, timings
+from bsp_dask.runtime.watch.progress import Event, Status
 from tests.report.support import Count, Page, star
 
 FACTS = {"vertices": 6, "edges": 8, "directed": True, "degrees": [4, 1, 0, 1]}
@@ -21,7 +21,7 @@ FACTS |= {"partition_vertices": [3, 3], "partition_edges": [6, 2]}
 def row(superstep, phase="phase", **fields):
     """Two cores compute for 3 s and 1 s; then 1 MB takes 0.5 s, and the barrier 0.25 s."""
     times = timings(3.75, [3.0, 1.0], 2)
-    return Row(superstep, phase, 6, bytes=10**6, workers=2, **times, **fields)
+    return HistoryRow(superstep, phase, 6, bytes=10**6, workers=2, **times, **fields)
 
 
 def html(rows, title="Job", **fields):

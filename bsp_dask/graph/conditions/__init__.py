@@ -1,0 +1,1 @@
+"""What a condition means, in every kind of filter."""

@@ -1,0 +1,28 @@
+"""Arrow schemas of a graph's tables. A field is nullable only if its column may hold a null."""
+
+from collections.abc import Iterable, Sequence
+
+import pyarrow as pa
+
+from bsp_dask.errors import Error
+
+
+def observed(table: pa.Table) -> pa.Schema:
+    """The table's schema, in which a field is nullable if it has a null."""
+    return pa.schema(f.with_nullable(table[f.name].null_count > 0) for f in table.schema)
+
+
+def with_id_columns(names: Iterable[str], id_type: pa.DataType, others: pa.Schema) -> pa.Schema:
+    """The schema of a whole table: its columns of ids, then the others."""
+    return pa.schema([*(pa.field(name, id_type, nullable=False) for name in names), *others])
+
+
+def unify(schemas: Sequence[pa.Schema]) -> pa.Schema:
+    """One schema for all the parts of a table. A column that some parts lack is nullable."""
+    try:
+        schema = pa.unify_schemas(schemas, promote_options="permissive")
+    except pa.ArrowException as error:
+        raise Error(f"A column differs in type between partitions: {error}. Convert it.") from None
+    everywhere = set.intersection(*(set(part.names) for part in schemas))
+    fields = (f if f.name in everywhere else f.with_nullable(True) for f in schema)
+    return pa.schema(fields, schema.metadata)

@@ -1,0 +1,45 @@
+"""Whether a file has as many edges or vertices as it declares."""
+
+from typing import NamedTuple
+
+from bsp_dask.errors import Error
+from bsp_dask.io.declared import Declared
+from bsp_dask.io.text.layout import TextLayout
+
+
+class RowCounts(NamedTuple):
+    """Rows by the order of their ends. A file that lists each edge both ways has `up == down`."""
+
+    up: int
+    down: int
+    loops: int
+
+
+def check_counts(layout: TextLayout, found: RowCounts) -> None:
+    rows, declared = sum(found), layout.declared
+    if layout.possible_count == rows - 1:
+        raise Error(
+            f"{layout.file}, line {layout.skip + 1} may be an edge, or the numbers of vertices and "
+            "edges. If it is an edge, say header=False (--no-header). If not, begin it with '# ', "
+            "and list any vertices without edges in vertices= (--vertices)."
+        )
+    fitting = {None, rows}
+    if not declared.exact_count:
+        if found.up == found.down:  # listed twice, counted once
+            fitting |= {found.up, found.up + found.loops, rows // 2}
+        if not declared.directed:  # listed once, counted twice
+            fitting |= {2 * rows, 2 * rows - found.loops}
+    if declared.num_rows not in fitting:
+        raise Error(
+            f"{layout.file} declares {declared.num_rows:,} edges, but has {rows:,}, so it is cut "
+            "short or was changed. Fetch or write it again. If you changed it on purpose, correct "
+            "the declared number."
+        )
+
+
+def check_listed(declared: Declared, found: int) -> None:
+    if declared.vertices and found < (declared.num_listed or 0):
+        raise Error(
+            f"{declared.vertices} lists {found:,} vertices, but its properties declare "
+            f"{declared.num_listed:,}, so it is cut short. Fetch or write it again."
+        )

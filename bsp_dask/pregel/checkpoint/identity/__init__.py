@@ -1,0 +1,1 @@
+"""Comparing jobs by content: their parameters, calls and code."""

@@ -1,0 +1,252 @@
+"""Writing a snapshot, and opening those of a folder. docs/snapshots.md has the format."""
+
+from __future__ import annotations
+
+import math
+import os
+import time
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from bsp_dask.errors import SnapshotError
+from bsp_dask.graph.build.shuffle import build
+from bsp_dask.graph.layout import PartitionLayout
+from bsp_dask.graph.notes import EdgeNotes
+from bsp_dask.graph.partitioned import Partitioned
+from bsp_dask.kernels.sorting import offsets_of
+from bsp_dask.pregel.checkpoint.identity.job import Record
+from bsp_dask.pregel.result import Superstep
+from bsp_dask.pregel.state import State
+from bsp_dask.pregel.tables.convert import Tables, export
+from bsp_dask.runtime import Durable, Each, Parts, active_client, each, gather, log, recovering
+from bsp_dask.runtime.store import Damaged, Manifest, SavedFile, Store
+from bsp_dask.runtime.watch.history import HistoryRow
+
+KIND, TOPOLOGY = "superstep", "topology"
+
+
+def write_snapshot(
+    store: Store, state: State, job: Record, edges: list[SavedFile] | None
+) -> Manifest:
+    """Write the tables and commit them. `edges` are the topology's files, if it has any yet."""
+    entry, tables, graph = store.new_entry(KIND, state.number), export(state), state.graph
+    writes = {
+        "vertices": (entry, tables.vertices, tables.vertex_schema),
+        "messages": (entry, tables.messages, tables.message_schema),
+    }
+    if edges is None:
+        writes["edges"] = (
+            store.new_entry(TOPOLOGY, state.number),
+            graph.edge_tables(),
+            graph.edge_table_schema(),
+        )
+    count = graph.layout.npartitions
+    tasks = [
+        each("snapshot", _write, store, name, Each(range(count)), *rest)
+        for name, rest in writes.items()
+    ]
+    # One at a time, so that each file is written by the worker that holds its partition.
+    files = {name: gather(task) for name, task in zip(writes, tasks)}
+    content = {
+        "superstep": state.number,
+        "written": time.time(),
+        **vars(job),
+        "directed": graph.layout.directed,
+        "edge_notes": vars(graph.notes),
+        "divisions": [*graph.layout.divisions],
+        "sizes": np.diff(graph.layout.starts).tolist(),
+        "changed_at": state.changed_at,
+        "history": [vars(row) | {"aggregates": _encode_all(row.aggregates)} for row in state.rows],
+    }
+    manifest = Manifest(entry, {"edges": edges or [], **files}, content)
+    store.commit(manifest)
+    return manifest
+
+
+def _write(
+    store: Store, name: str, part: int, entry: str, table: pa.Table, schema: pa.Schema
+) -> SavedFile:
+    store.check_claim()  # a worker that joined later may not share the folder
+    return store.write(entry, name, part, table.select(schema.names).cast(schema))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SavedStep(Superstep):
+    """A superstep from a folder, which knows the job that computed it."""
+
+    _job: Record | None = None
+
+
+def saved_job(step: Superstep | None) -> Record | None:
+    return step._job if isinstance(step, SavedStep) else None
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    store: Store
+    manifest: Manifest
+
+    @property
+    def number(self) -> int:
+        return self.manifest.content["superstep"]
+
+    @property
+    def identity(self) -> dict[str, str]:
+        return self.manifest.content["identity"]
+
+    @cached_property
+    def job(self) -> Record:
+        return Record.of(self.manifest.content)
+
+    @property
+    def changed_at(self) -> int | None:
+        return self.manifest.content["changed_at"]
+
+    @cached_property
+    def rows(self) -> tuple[HistoryRow, ...]:
+        logged = self.manifest.content["history"]
+        return tuple(
+            HistoryRow(**row | {"aggregates": _decode_all(row["aggregates"])}) for row in logged
+        )
+
+    def verify(self, *names: str) -> None:
+        """Raise `Damaged` unless these tables are whole."""
+        files = [file for name in names for file in self.manifest.files[name]]
+        recovering(lambda: gather(each("verify", self.store.verify, Each(files))))
+
+    def tables(self) -> Tables:
+        content = self.manifest.content
+        vertex_schema, message_schema = self._schemas
+        starts = offsets_of(np.array(content["sizes"]))
+        layout = PartitionLayout(
+            starts, tuple(content["divisions"]), vertex_schema[0].type, content["directed"]
+        )
+        return Tables(
+            layout, self._read("vertices"), self._read("messages"), vertex_schema, message_schema
+        )
+
+    def topology(self, npartitions: int | None = None) -> Partitioned:
+        ids = self.tables().vertices.view(_only_ids)
+        content, edges = self.manifest.content, self._read("edges")
+        notes = EdgeNotes(**content.get("edge_notes", {}))
+        return build(edges, ids, directed=content["directed"], npartitions=npartitions, notes=notes)
+
+    def step(self) -> Superstep:
+        """It reads the files whenever it is asked for something."""
+        return self._step(self.tables, None)
+
+    def step_in_memory(self, state: State | None) -> Superstep:
+        """The superstep of the state that was saved here. It needs the files only after a loss."""
+        # A frame over the state itself would die with any worker. Dask can repeat a read.
+        held = export(state) if state and not active_client() else None
+        tables = Durable(lambda: self.tables().persisted(), held)
+        tables.get()
+        return self._step(tables.get, state.graph if state else None)
+
+    def _step(self, tables: Callable[[], Tables], graph: Partitioned | None) -> Superstep:
+        program, topology = self.identity["the program"], Durable(self.topology, graph)
+        return SavedStep(program, self.rows, tables, topology.get, self.manifest.entry, self.job)
+
+    @cached_property
+    def _schemas(self) -> list[pa.Schema]:
+        self.store.require_visible(self.manifest)
+        firsts = [self.manifest.files[name][0] for name in ("vertices", "messages")]
+        return recovering(
+            lambda: gather(each("schema", self.store.read, Each(firsts)).view(_schema))
+        )
+
+    def _read(self, name: str) -> Parts[pa.Table]:
+        return each("read", self.store.read, Each(self.manifest.files[name]))
+
+
+def _only_ids(table: pa.Table) -> pa.Table:
+    return table.select(["id"])
+
+
+def _schema(table: pa.Table) -> pa.Schema:
+    return table.schema
+
+
+def list_snapshots(store: Store, report: bool = True) -> list[Snapshot]:
+    """Those whose manifests are whole, oldest first. The others are reported."""
+    found = []
+    for entry in store.entries(KIND):
+        try:
+            found.append(Snapshot(store, store.manifest(entry)))
+        except Damaged as damage:
+            if report:
+                log.warning("Passing over a half-written or damaged snapshot: %s.", damage)
+    return sorted(
+        found, key=lambda snapshot: (snapshot.number, snapshot.manifest.content["written"])
+    )
+
+
+class Snapshots(Mapping[int, Superstep]):
+    """The supersteps that a folder keeps, by number. `[-1]` is the newest."""
+
+    def __init__(self, store: Store) -> None:
+        self._url = store.url
+        self._kept = {snapshot.number: snapshot for snapshot in list_snapshots(store)}
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._kept)
+
+    def __len__(self) -> int:
+        return len(self._kept)
+
+    def __getitem__(self, number: int) -> Superstep:
+        numbers = [*self._kept]
+        if isinstance(number, int) and -len(numbers) <= number < 0:
+            number = numbers[number]
+        if number not in self._kept:
+            raise NotKept(f"{self._url} has no snapshot of superstep {number!r}, only {numbers}.")
+        return self._kept[number].step()
+
+    def __repr__(self) -> str:
+        return f"<Snapshots in {self._url}: supersteps {[*self._kept]}>"
+
+
+class NotKept(SnapshotError, KeyError):
+    __str__ = SnapshotError.__str__
+
+
+def snapshots(
+    folder: str | os.PathLike[str], *, storage_options: Mapping[str, Any] | None = None
+) -> Snapshots:
+    """The supersteps that a checkpoint folder keeps, by number. They need no input or program."""
+    return Snapshots(existing_folder(folder, storage_options))
+
+
+def existing_folder(url: str | os.PathLike[str], options: Mapping[str, Any] | None) -> Store:
+    store = Store(url, options)
+    if not store.exists():
+        raise SnapshotError(f"There is no checkpoint folder {store.url}. Check the path.")
+    return store
+
+
+def _encode_all(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: _encode(value) for name, value in values.items()}
+
+
+def _decode_all(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: _decode(value) for name, value in values.items()}
+
+
+def _encode(value: Any) -> Any:
+    """JSON has no infinity or NaN, so those and records are each wrapped in an object."""
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"float": repr(value)}
+    if isinstance(value, dict):
+        return {"fields": _encode_all(value)}
+    return [*map(_encode, value)] if isinstance(value, list) else value
+
+
+def _decode(value: Any) -> Any:
+    if isinstance(value, dict):
+        return float(value["float"]) if "float" in value else _decode_all(value["fields"])
+    return [*map(_decode, value)] if isinstance(value, list) else value

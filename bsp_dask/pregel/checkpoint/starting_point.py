@@ -1,0 +1,81 @@
+"""Where a run starts: from a graph, or from a superstep. It can be returned to after any loss."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from bsp_dask.errors import Error
+from bsp_dask.graph import Graph
+from bsp_dask.graph.fingerprint import checksums, fingerprint
+from bsp_dask.graph.partitioned import Partitioned
+from bsp_dask.pregel.checkpoint.identity.content import digest
+from bsp_dask.pregel.checkpoint.identity.job import FORK_DIRECTION, FORK_HISTORY
+from bsp_dask.pregel.checkpoint.identity.spelling import brief
+from bsp_dask.pregel.checkpoint.snapshot import saved_job
+from bsp_dask.pregel.model.program import Program
+from bsp_dask.pregel.result import Superstep
+from bsp_dask.pregel.state import State
+from bsp_dask.pregel.tables.convert import restore, start
+
+
+@dataclass(frozen=True)
+class StartingPoint:
+    program: Program
+    topology: Callable[[], Partitioned]
+    npartitions: int | None = None  # for a topology that a snapshot gives
+    step: Superstep | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.program, Program):
+            raise Error(
+                f"A run needs a bsp.Program instance, such as MyProgram(), not {self.program!r}."
+            )
+
+    @staticmethod
+    def of_graph(graph: Graph, program: Program) -> StartingPoint:
+        if not isinstance(graph, Graph):
+            raise Error(
+                f"A run needs a bsp.Graph, not {type(graph).__name__}. Use bsp.Graph(edges)."
+            )
+        return StartingPoint(program, graph._durable.get, graph._partitioned.wanted_partitions)
+
+    @staticmethod
+    def of_step(step: Superstep, program: Program) -> StartingPoint:
+        if not isinstance(step, Superstep):
+            raise Error(
+                f"resume needs a Superstep, such as bsp.snapshots(folder)[-1], not {step!r}."
+            )
+        return StartingPoint(program, step._topology, step=step)
+
+    @property
+    def is_final(self) -> bool:
+        """Whether it is the result of another revision, which no master can go on from."""
+        saved = saved_job(self.step)
+        return saved is not None and saved.is_outdated(self.program)
+
+    @property
+    def saved_as(self) -> str | None:
+        return self.step._saved_as if self.step else None
+
+    def state(self, topology: Partitioned) -> State:
+        if self.step is None:
+            return start(topology, self.program)
+        return restore(topology, self.step._tables(), self.program, self.step._rows)
+
+    def fingerprint(self) -> dict[str, str]:
+        topology = self.topology()
+        if self.step is None:
+            return fingerprint(topology)
+        tables = self.step._tables()
+        # All that the master and sticky aggregators have seen.
+        seen = [(r.phase, r.aggregates, r.active, r.awake, r.messages) for r in self.step._rows]
+        return {
+            FORK_DIRECTION: "directed" if topology.layout.directed else "undirected",
+            FORK_HISTORY: digest(seen),
+            "the superstep forked from": str(self.step.number),
+            "the aggregates forked from": brief(self.step.aggregates),
+            **checksums(topology.edge_tables(), "edge", ["src", "dst"]),
+            **checksums(tables.vertices, "vertex", ["id"]),
+            **checksums(tables.messages, "message", ["id"]),
+        }

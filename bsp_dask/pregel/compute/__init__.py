@@ -1,0 +1,1 @@
+"""One partition in one superstep: what Compute reads, and what it sends."""

@@ -1,0 +1,114 @@
+"""Messages that take an edge's value on their way: `plus=` and `times=`."""
+
+from collections.abc import Mapping
+from typing import TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from bsp_dask.errors import ProgramError
+from bsp_dask.kernels.columns import Columns
+from bsp_dask.kernels.combine import PLUS, TIMES
+from bsp_dask.kernels.sorting import offsets_of, spans
+from bsp_dask.pregel.compute.context import ComputeContext
+from bsp_dask.pregel.compute.outbox import EdgeOperand, Outbox
+from bsp_dask.pregel.model.reducers import Extreme, Message
+from bsp_dask.pregel.model.types import Field
+
+# What `plus=` and `times=` take: the name of an edge column, or such names by field.
+EdgeColumns: TypeAlias = str | Mapping[str, str] | None
+# For each field that changes on the way: its name, PLUS or TIMES, and the edge column.
+Terms: TypeAlias = tuple[tuple[str, int, str], ...]
+
+
+def terms_of(kind: Message, plus: EdgeColumns, times: EdgeColumns) -> Terms:
+    added, scaled = _by_field(kind, "plus", plus), _by_field(kind, "times", times)
+    if added.keys() & scaled.keys():
+        raise ProgramError("Give plus= or times= for a field, not both.")
+    return (
+        *((name, PLUS, column) for name, column in added.items()),
+        *((name, TIMES, column) for name, column in scaled.items()),
+    )
+
+
+def send_along(
+    work: ComputeContext,
+    outbox: Outbox,
+    side: str,
+    rows: np.ndarray | None,
+    values: Columns,
+    terms: Terms,
+) -> None:
+    """Send a value of each row, or of all, along its edges on one side."""
+    edges, by = work.adjacency(side), {}
+    for name, mode, column in terms:
+        if column != "weight" or "weight" in edges.columns:
+            by[name] = work.weighing(side, column, mode, outbox.kind.fields[name])
+            _refuse_overflow(values[name], by[name], edges.offsets, rows)
+        elif mode == PLUS:  # every edge weighs 1
+            ones = EdgeOperand(weights=np.broadcast_to(1, 1))
+            _refuse_overflow(values[name], ones, edges.offsets, rows)
+            values = values | {name: values[name] + 1}
+    outbox.along(edges, rows, values, by)
+
+
+def _by_field(kind: Message, option: str, given: EdgeColumns) -> Mapping[str, str]:
+    """A bare column goes with the field that Min or Max compares, or else with the only number."""
+    if given is None:
+        return {}
+    numbers = [name for name, field in kind.fields.items() if _is_number(field)]
+    if isinstance(given, str):
+        meant = [*kind.fields][:1] if isinstance(kind, Extreme) else numbers
+        if len(meant) > 1:
+            raise ProgramError(
+                f"{option}={given!r} does not say which fields it applies to. Name them, as in "
+                f"{option}={dict.fromkeys(meant, given)} or {option}={ {meant[0]: given} }."
+            )
+        if not meant or meant[0] not in numbers:
+            raise ProgramError(
+                f"{option}= needs a number in the message, and in Min or Max as the first field."
+            )
+        return {meant[0]: given}
+    if not isinstance(given, Mapping) or not all(isinstance(c, str) for c in given.values()):
+        raise ProgramError(
+            f"{option}= takes the name of an edge column, or a dict of such names by field, not "
+            f"{given!r:.60}."
+        )
+    for name in given.keys() - numbers:
+        raise ProgramError(f"{option}= names {name!r}, but the number fields are {numbers}.")
+    return given
+
+
+def _is_number(field: Field) -> bool:
+    return not field.nullable and field.type != pa.bool_()
+
+
+def _refuse_overflow(
+    values: np.ndarray, weigh: EdgeOperand, offsets: np.ndarray, rows: np.ndarray | None
+) -> None:
+    """An integer that stands for infinity would wrap round to the least value, and win."""
+    weights = weigh.weights
+    if values.dtype.kind == "f" or weights is None or not len(values) or not len(weights):
+        return
+    limits = np.iinfo(values.dtype)
+    extremes = [weigh(value, weight) for value in _range(values) for weight in _range(weights)]
+    if limits.min <= min(extremes) and max(extremes) <= limits.max:
+        return
+
+    # The extremes need not meet on one edge. Floats pick the suspects, and integers judge them.
+    chosen = slice(None) if rows is None else rows
+    starts = offsets[:-1][chosen].astype(np.int64)
+    degrees = offsets[1:][chosen] - starts
+    values = np.repeat(values, degrees)
+    weights = np.broadcast_to(weights, offsets[-1])[spans(starts, offsets_of(degrees))]
+    suspects = np.abs(weigh(values.astype(np.float64), weights)) > 0.99 * limits.max
+    for value, weight in zip(values[suspects].tolist(), weights[suspects].tolist()):
+        if not limits.min <= weigh(value, weight) <= limits.max:
+            raise ProgramError(
+                f"The message {value} and the edge value {weight} overflow {values.dtype}. Leave "
+                "such vertices out with where=, or declare a wider type or 'float64'."
+            )
+
+
+def _range(values: np.ndarray) -> tuple[int, int]:
+    return int(values.min()), int(values.max())

@@ -1,0 +1,281 @@
+"""Programs written for one vertex at a time: an adapter that calls them over a batch."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from bsp_dask.errors import ProgramError
+from bsp_dask.graph.layout import Direction, Id
+from bsp_dask.kernels.columns import Column
+from bsp_dask.kernels.hashing import chain, uniform
+from bsp_dask.pregel.compute.along_edges import EdgeColumns, Terms, terms_of
+from bsp_dask.pregel.compute.batch import Batch
+from bsp_dask.pregel.model.read_only import copy_now, frozen
+from bsp_dask.pregel.model.reducers import value_or_fields
+from bsp_dask.pregel.model.values import to_list
+
+
+def compute_each_vertex(
+    method: Callable[..., None], batch: Batch, arguments: Mapping[str, Any]
+) -> None:
+    """Call a phase for each vertex, and then carry out all that they did."""
+    notes = _Notes(batch)
+    for position, (id, messages) in enumerate(zip(batch.ids.tolist(), batch._inbox.lists())):
+        try:
+            method(Vertex(notes, position, id), messages, **arguments)
+        except ProgramError as error:
+            error.args = (f"At vertex {id!r}: {error}",)
+            raise
+        except Exception as error:
+            error.add_note(f"at vertex {id!r}")
+            raise
+    notes.carry_out()
+
+
+class Vertex:
+    """One vertex. `vertex[name]` reads or assigns a column."""
+
+    __slots__ = ("_draws", "_last_route", "_notes", "_position", "_turn", "_weighed", "id")
+
+    def __init__(self, notes: _Notes, position: int, id: Id) -> None:
+        self._notes, self._position, self.id = notes, position, id
+        self._draws = self._turn = 0
+        self._last_route: Any = None
+        self._weighed: Terms = ()  # what its messages have taken from edge columns
+
+    @property
+    def superstep(self) -> int:
+        return self._notes.batch.superstep
+
+    @property
+    def num_vertices(self) -> int:
+        return self._notes.batch.num_vertices
+
+    @property
+    def aggregates(self) -> Mapping[str, Any]:
+        """Their values at the last barrier."""
+        return self._notes.batch.aggregates
+
+    @property
+    def edges(self) -> list[Edge]:
+        """The out-edges, by destination."""
+        return self._notes.outgoing.leaving(self)
+
+    @property
+    def in_edges(self) -> list[Edge]:
+        """The in-edges, by source."""
+        return self._notes.incoming.arriving(self)
+
+    def degree(self, direction: Direction = "out") -> int:
+        return self._notes.degrees[direction][self._position]
+
+    def __getitem__(self, name: str) -> Any:
+        return self._notes.columns[name][self._position]
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        self._notes.columns.assign(name, self._position, value)
+
+    def vote_to_halt(self) -> None:
+        self._notes.halted[self._position] = True
+
+    def send(self, id: Id, value: Any = None, /, **fields: Any) -> None:
+        """Send a value, or fields, to any vertex."""
+        self._post(None, id, value, fields)
+
+    def send_to_neighbors(
+        self,
+        value: Any = None,
+        /,
+        *,
+        direction: Direction = "out",
+        plus: EdgeColumns = None,
+        times: EdgeColumns = None,
+        **fields: Any,
+    ) -> None:
+        """Send along each edge. `plus` or `times` names an edge column, or one for each field."""
+        terms = () if plus is None and times is None else self._notes.terms(plus, times)
+        self._weighed += terms
+        self._post((direction, terms), None, value, fields)
+
+    def aggregate(self, /, **contributions: Any) -> None:
+        for name, value in contributions.items():
+            self._notes.contributions[name].append(copy_now(value))
+
+    def random(self) -> float:
+        """A float in [0, 1) that depends only on the seed, the id, the superstep and the draw."""
+        self._draws += 1
+        stream = self._notes.batch._streams[self._position : self._position + 1]
+        return float(uniform(chain(stream, self._draws))[0])
+
+    def add_vertex(self, id: Id, /, **columns: Any) -> None:
+        self._request("add_vertices", (id,), columns)
+
+    def remove_vertex(self, id: Id, /) -> None:
+        self._request("remove_vertices", (id,), {})
+
+    def add_edge(self, src: Id, dst: Id, /, **columns: Any) -> None:
+        self._request("add_edges", (src, dst), columns)
+
+    def remove_edge(self, src: Id, dst: Id, /) -> None:
+        self._request("remove_edges", (src, dst), {})
+
+    def _post(self, route: Any, to: Id | None, value: Any, fields: dict[str, Any]) -> None:
+        # All vertices' messages of one turn and route go in one call, and turns keep their order.
+        self._turn += route is not None or self._last_route is not None
+        self._last_route = route
+        message = copy_now(value_or_fields(value, fields) if fields else value)
+        self._notes.messages[self._turn, route].extend((self._position, to, message))
+
+    def _request(self, verb: str, ids: tuple[Id, ...], columns: dict[str, Any]) -> None:
+        self._notes.requests[verb, *columns].append((*ids, *map(copy_now, columns.values())))
+
+
+class Edge:
+    """An edge from `src` to `dst`. `edge[name]` reads a column, or assigns it on an out-edge."""
+
+    __slots__ = ("_columns", "_position", "_vertex", "dst", "src")
+
+    def __init__(self, vertex: Vertex, columns: _Lists, position: int, src: Id, dst: Id) -> None:
+        self._vertex, self._columns, self._position = vertex, columns, position
+        self.src, self.dst = src, dst
+
+    def __getitem__(self, name: str) -> Any:
+        return self._columns[name][self._position]
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        if not self._columns.writable:
+            raise ProgramError("A vertex can change only its out-edges.")
+        # Its messages leave later, and would take the new value.
+        if self._vertex._weighed and any(name == column for *_, column in self._vertex._weighed):
+            raise ProgramError(
+                f"It assigns the edge column {name!r} after sending with it as plus= or times=. "
+                "Assign first, or send to each edge.dst in turn."
+            )
+        self._columns.assign(name, self._position, value)
+
+    def __repr__(self) -> str:
+        return f"<Edge from {self.src!r} to {self.dst!r}>"
+
+
+class _Lists(dict[str, list[Any]]):
+    """Columns as Python lists, made on first use."""
+
+    def __init__(self, read: Callable[[str], Column], writable: bool = False) -> None:
+        self.read, self.writable = read, writable
+        self._assigned: set[str] = set()
+        self._nested: set[str] = set()
+
+    def __missing__(self, name: str) -> list[Any]:
+        column = self.read(name)
+        values = to_list(column)
+        if isinstance(column, pa.Array) and pa.types.is_nested(column.type):
+            self._nested.add(name)
+            values = values if self.writable else frozen(values)
+        self[name] = values
+        return values
+
+    def assign(self, name: str, position: int, value: Any) -> None:
+        self[name][position] = copy_now(value)
+        self._assigned.add(name)
+
+    def changed(self) -> dict[str, list[Any]]:
+        """A list or a record can change without an assignment."""
+        return {
+            name: values
+            for name, values in self.items()
+            if name in self._assigned or (name in self._nested and self._differs(name))
+        }
+
+    def _differs(self, name: str) -> bool:
+        try:
+            return self[name] != to_list(self.read(name))
+        except ValueError:  # it now holds a NumPy array
+            return True
+
+
+class _EdgeLists:
+    def __init__(self, batch: Batch, direction: Direction) -> None:
+        self.edges = batch.edges(direction)
+        self.offsets, self.others = self.edges.offsets.tolist(), self.edges.ids.tolist()
+        self.columns = _Lists(self.edges._column, writable=direction == "out")
+
+    def leaving(self, vertex: Vertex) -> list[Edge]:
+        return [
+            Edge(vertex, self.columns, i, vertex.id, self.others[i]) for i in self._span(vertex)
+        ]
+
+    def arriving(self, vertex: Vertex) -> list[Edge]:
+        return [
+            Edge(vertex, self.columns, i, self.others[i], vertex.id) for i in self._span(vertex)
+        ]
+
+    def _span(self, vertex: Vertex) -> range:
+        return range(self.offsets[vertex._position], self.offsets[vertex._position + 1])
+
+
+class _Notes:
+    """What the vertices of a batch did, to be done in bulk once all have computed."""
+
+    def __init__(self, batch: Batch) -> None:
+        self.batch = batch
+        self.columns = _Lists(batch._column, writable=True)
+        self.degrees = _Lists(batch.degree)  # type: ignore[arg-type]
+        self.halted = np.zeros(len(batch), bool)
+        # Sender, destination and value, end to end: a tuple each would burden the collector.
+        self.messages: dict[tuple[int, Any], list[Any]] = defaultdict(list)
+        self.contributions: dict[str, list[Any]] = defaultdict(list)
+        self.requests: dict[tuple[str, ...], list[tuple[Any, ...]]] = defaultdict(list)
+        self._terms: dict[Any, Terms] = {}
+
+    def terms(self, plus: EdgeColumns, times: EdgeColumns) -> Terms:
+        """`terms_of`, which is too slow to call for each vertex."""
+        try:
+            return self._terms[plus, times]
+        except KeyError:
+            given: Any = plus, times
+        except TypeError:  # a dict has no hash
+            given = repr((plus, times))
+        if given not in self._terms:
+            self._terms[given] = terms_of(self.batch._outbox.kind, plus, times)
+        return self._terms[given]
+
+    @cached_property
+    def outgoing(self) -> _EdgeLists:
+        return _EdgeLists(self.batch, "out")
+
+    @cached_property
+    def incoming(self) -> _EdgeLists:
+        return _EdgeLists(self.batch, "in") if self.batch.directed else self.outgoing
+
+    def carry_out(self) -> None:
+        for name, values in self.columns.changed().items():
+            self.batch[name] = values
+        if "outgoing" in vars(self):
+            for name, values in self.outgoing.columns.changed().items():
+                self.outgoing.edges[name] = values
+        self.batch.vote_to_halt(self.halted)
+        for turn, route in sorted(self.messages, key=itemgetter(0)):
+            posted = self.messages[turn, route]
+            self._send(route, posted[0::3], posted[1::3], posted[2::3])
+        for name, rows in self.contributions.items():
+            combiner = self.batch._aggregator(name)
+            self.batch.aggregate(**{name: combiner.by_field(rows, f"Aggregator {name!r}")})
+        for (verb, *names), requests in self.requests.items():
+            lists = [*map(list, zip(*requests))]
+            ends = len(lists) - len(names)
+            getattr(self.batch, verb)(*lists[:ends], **dict(zip(names, lists[ends:])))
+
+    def _send(self, route: Any, senders: list[int], ids: list[Id], rows: list[Any]) -> None:
+        values = self.batch._outbox.kind.by_field(rows, "The message")
+        if route is None:
+            self.batch.send(values, ids=ids, sender=senders)
+        else:
+            columns = self.batch._message(values, {}, len(senders), None)
+            self.batch._send_along(np.array(senders, np.uint32), columns, *route)

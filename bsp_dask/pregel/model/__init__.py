@@ -1,0 +1,1 @@
+"""What a user declares: programs, phases, reducers and types."""

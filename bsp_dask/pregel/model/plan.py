@@ -1,0 +1,148 @@
+"""A program fitted to a graph: the type of every column, message and aggregate."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, get_args
+
+import pyarrow as pa
+
+from bsp_dask.errors import ProgramError
+from bsp_dask.graph.derive.mutation import Missing
+from bsp_dask.graph.notes import EdgeNotes
+from bsp_dask.graph.partitioned import Partitioned
+from bsp_dask.kernels.columns import is_number
+from bsp_dask.pregel.model.program import Phase, Program, VertexProgram, phases_of
+from bsp_dask.pregel.model.reducers import Combiner, Message
+from bsp_dask.pregel.model.types import Field, has_keys
+from bsp_dask.runtime.shipping import Shipped
+
+HALTED = "halted"
+
+
+@dataclass(frozen=True)
+class ProgramPlan:
+    program: Program
+    columns: dict[str, Field]
+    edge_columns: dict[str, Field]
+    phases: dict[str, Phase]
+    aggregators: dict[str, Combiner]
+    notes: EdgeNotes
+
+    @staticmethod
+    def of(program: Program, graph: Partitioned) -> ProgramPlan:
+        with error_context(program):
+            plan = ProgramPlan(
+                program,
+                _fields(graph.vertex_schema, program.state, ("id", HALTED)),
+                _fields(graph.edge_schema, program.edge_state, ("src", "dst")),
+                phases_of(program),
+                {},
+                graph.notes,
+            )
+            if "weight" in plan.edge_columns:
+                plan.edge_columns["weight"] = _as_weight(plan.edge_columns["weight"])
+            if isinstance(program, VertexProgram):
+                plan = plan._with_ids(graph.layout.id_type)
+            plan._gather_aggregators()
+            plan._check()
+            return plan
+
+    def sent_by(self, phase: str | None) -> Message | None:
+        return None if phase is None else self.phases[phase].sends
+
+    def ship(self, value: Any) -> Shipped[Any]:
+        """Pack a value that may refer to the program's modules."""
+        parameters = getattr(self.program, "__dict__", {}).values()
+        with error_context(self.program):
+            return Shipped(value, *type(self.program).__mro__, *parameters)
+
+    def _with_ids(self, id_type: pa.DataType) -> ProgramPlan:
+        """A per-vertex program sees only ids, so its references are held as ids."""
+
+        def bind(declared: Mapping[str, Any]) -> dict[str, Any]:
+            return {name: value.with_ids(id_type) for name, value in declared.items()}
+
+        phases = {
+            name: replace(
+                p, sends=p.sends and p.sends.with_ids(id_type), aggregates=bind(p.aggregates)
+            )
+            for name, p in self.phases.items()
+        }
+        return replace(
+            self, columns=bind(self.columns), edge_columns=bind(self.edge_columns), phases=phases
+        )
+
+    def _gather_aggregators(self) -> None:
+        for phase in self.phases.values():
+            for name, combiner in phase.aggregates.items():
+                if self.aggregators.setdefault(name, combiner) != combiner:
+                    raise ProgramError(f"Its phases declare {name!r} differently. Rename one.")
+
+    def _check(self) -> None:
+        if self.program.missing not in get_args(Missing):
+            raise ProgramError(
+                f"`missing` is one of {get_args(Missing)}, not {self.program.missing!r}."
+            )
+        if any(has_keys(field.type) for field in self.edge_columns.values()):
+            raise ProgramError(
+                "An edge column cannot hold keys. Keep them in a vertex's List(Key)."
+            )
+        for ask in (ask for phase in self.phases.values() for ask in phase.asks):
+            if ask.at and not (ask.at in self.columns and has_keys(self.columns[ask.at].type)):
+                raise ProgramError(
+                    f"Ask(at={ask.at!r}) needs a column of keys in a vectorised program."
+                )
+            for name in set(ask.columns) - {"id", *self.columns}:
+                raise ProgramError(
+                    f"It asks for {name!r}, which is no column. Declare it in `state`."
+                )
+
+
+def _as_weight(field: Field) -> Field:
+    """Weights are floats however they are declared, and a new edge weighs 1 unless they are."""
+    if not isinstance(field.type, pa.DataType) or not is_number(field.type):
+        raise ProgramError("The edge column 'weight' holds numbers. Choose another name.")
+    return Field(pa.float64(), False, 1.0 if field.initial is None else field.initial)
+
+
+def _fields(
+    schema: pa.Schema, declared: Mapping[str, Any], reserved: tuple[str, ...]
+) -> dict[str, Field]:
+    if not isinstance(declared, Mapping) or not all(isinstance(name, str) for name in declared):
+        raise ProgramError(
+            f"`state` and `edge_state` are dicts of initial values by name, not {declared!r}."
+        )
+    for name in declared.keys() & reserved:
+        raise ProgramError(f"The column name {name!r} is taken. Choose another.")
+    given = {
+        f.name: Field(f.type, f.nullable or not is_number(f.type))
+        for f in schema
+        if f.name not in reserved
+    }
+    return given | {name: Field.declared(name, value) for name, value in declared.items()}
+
+
+@contextmanager
+def error_context(
+    program: Program, phase: str | None = None, superstep: int | None = None
+) -> Iterator[None]:
+    """Say where a program was when it failed. Its own exceptions keep their type and traceback."""
+    where = type(program).__name__ + (f".{phase}" if phase else "")
+    where += "" if superstep is None else f", superstep {superstep}"
+    try:
+        yield
+    except ProgramError as error:
+        if not str(error).startswith(where):
+            error.args = (f"{where}: {error}",)
+        raise
+    except Exception as error:
+        if isinstance(error, ValueError) and "read-only" in str(error):
+            raise ProgramError(
+                f'{where}: Columns and messages are read-only. Assign a new array, as in v["x"] = '
+                'v["x"] + 1 or v["x"] = np.where(...).'
+            ) from error
+        error.add_note(f"in {where}")
+        raise

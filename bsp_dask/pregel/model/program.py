@@ -1,0 +1,196 @@
+"""How a program is declared: its state, its phases and its master."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, TypeAlias, TypeVar
+
+from bsp_dask.errors import ProgramError
+from bsp_dask.graph.derive.mutation import Missing
+from bsp_dask.graph.layout import Direction
+from bsp_dask.pregel.model.reducers import Combiner, Extreme, Message
+from bsp_dask.pregel.model.types import is_basic
+
+Master: TypeAlias = Generator["Call", "Totals", None]
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Program:
+    """Base of vectorised programs. A subclass is a frozen dataclass of its parameters.
+
+    Attributes
+    ----------
+    state, edge_state : dict
+        The columns that the program adds to vertices and edges, each by its initial value or its
+        type. They start afresh even if the graph has them; its other columns are there as they are.
+    missing : {"raise", "drop", "create"}
+        What becomes of a message or a new edge that names no vertex.
+    revision : int
+        Raise it when the program's method changes so that a half-done run cannot go on.
+        ``resume=True`` then says so, and starts again.
+
+    A field called ``seed`` seeds `random()`. Define ``resolve_vertex(id, candidates)`` or
+    ``resolve_edge(src, dst, candidates)`` to settle additions that meet another row.
+    """
+
+    state: ClassVar[Mapping[str, Any]] = {}
+    edge_state: ClassVar[Mapping[str, Any]] = {}
+    missing: ClassVar[Missing] = "raise"
+    revision: ClassVar[int]  # a value here would become the default of a user's field of that name
+
+    def master(self) -> Master:
+        """Choose each superstep's phase, on the driver. It must be deterministic.
+
+        By default the only phase repeats until all vertices have halted and nothing is in flight.
+        """
+        names = [*phases_of(self)]
+        if len(names) != 1:
+            raise ProgramError(
+                f"It has {len(names)} phases and no master. Mark one method with @bsp.phase(...), "
+                "or define master() to call several in turn."
+            )
+        while not (yield Call(getattr(self, names[0]))).halted:
+            pass
+
+
+class VertexProgram(Program):
+    """Base of programs whose phases take one `Vertex` and the list of its messages."""
+
+
+class Ask:
+    """Columns of other vertices that a phase reads with `v.ask`, as they were at the last barrier.
+
+    The vertices are those that the column `at` refers to, or the neighbours `along` a direction.
+    A partition fetches each of them once, however many of its vertices want it.
+    """
+
+    def __init__(
+        self, *columns: str, at: str | None = None, along: Direction | None = None
+    ) -> None:
+        if (
+            not columns
+            or (at is None) == (along is None)
+            or along not in (None, "out", "in", "both")
+        ):
+            raise ProgramError(
+                "Ask takes the columns to read, and either at='a column of keys' or along='out', "
+                "'in' or 'both'."
+            )
+        self.columns, self.at, self.along = columns, at, along
+
+
+@dataclass(frozen=True)
+class Phase:
+    sends: Message | None
+    aggregates: Mapping[str, Combiner]
+    asks: tuple[Ask, ...]
+    local: bool
+
+
+def phase(
+    *,
+    sends: Message | None = None,
+    aggregates: Mapping[str, Combiner] | None = None,
+    asks: Ask | Sequence[Ask] = (),
+    local: bool = False,
+) -> Callable[[F], F]:
+    """Mark a method `(self, v, messages, **arguments)` as a Compute function.
+
+    Parameters
+    ----------
+    sends : Sum, Min, Max, Reducer or Group, optional
+        The type of its messages and how they combine. It receives what the last superstep sent.
+    aggregates : dict, optional
+        The aggregators that it contributes to, by name.
+    asks : Ask or a list of them, optional
+        What it reads of other vertices.
+    local : bool
+        Deliver messages within a partition at once, and compute again, until none is left. This
+        saves barriers where the result does not depend on the order of delivery.
+    """
+    if not (sends is None or isinstance(sends, Message)):
+        raise ProgramError(
+            f"sends= takes Sum, Min, Max, Reducer or Group of a type, not {sends!r}."
+        )
+    if getattr(sends, "sticky", False):
+        raise ProgramError("Only an aggregator can be sticky. Keep a running value in `state`.")
+    aggregates = {} if aggregates is None else aggregates
+    if not isinstance(aggregates, Mapping) or not _all(aggregates.values(), Combiner):
+        raise ProgramError("aggregates= takes a dict of Sum, Min, Max or Reducer of a type.")
+    if not all(is_basic(field.type) for c in aggregates.values() for field in c.fields.values()):
+        raise ProgramError("An aggregator holds numbers, strings, keys, and lists of them.")
+    asked: Any = tuple(asks) if isinstance(asks, list | tuple) else (asks,)
+    if not _all(asked, Ask):
+        raise ProgramError("asks= takes a bsp.Ask(...), or a list of them.")
+    if local and (not isinstance(sends, Extreme) or aggregates or asks):
+        raise ProgramError("A local phase sends Min or Max, and neither aggregates nor asks.")
+    declared = Phase(sends, dict(aggregates), asked, local)
+
+    def mark(method: F) -> F:
+        if inspect.isgeneratorfunction(method) or inspect.iscoroutinefunction(method):
+            raise ProgramError(f"The phase {method.__name__} must not yield or be async.")
+        method.phase = declared  # type: ignore[attr-defined]
+        return method
+
+    return mark
+
+
+def _all(values: Iterable[Any], kind: type) -> bool:
+    return all(isinstance(value, kind) for value in values)
+
+
+def phases_of(program: Program) -> dict[str, Phase]:
+    members = inspect.getmembers(type(program), inspect.isfunction)
+    return {
+        name: vars(m)["phase"] for name, m in members if isinstance(vars(m).get("phase"), Phase)
+    }
+
+
+class Call:
+    """What a master yields: one superstep of a phase, with keyword arguments for it.
+
+    `wake=True` makes every vertex active first.
+    """
+
+    def __init__(
+        self, phase: Callable[..., None], /, *, wake: bool = False, **arguments: Any
+    ) -> None:
+        self.phase, self.wake, self.arguments = _name_of(phase), wake, arguments
+        self.program: Program = phase.__self__  # type: ignore[attr-defined]
+        try:
+            inspect.signature(phase).bind("v", "messages", **arguments)
+        except TypeError as error:
+            raise ProgramError(
+                f"The phase {self.phase} must take (self, v, messages) and the arguments of its "
+                f"Call: {error}."
+            ) from None
+
+
+def _name_of(phase: Any) -> str:
+    """The attribute that holds a phase, which need not be the name of its function."""
+    if inspect.ismethod(phase) and isinstance(getattr(phase, "phase", None), Phase):
+        kind = type(phase.__self__)
+        for name in (phase.__name__, *dir(kind)):
+            if getattr(kind, name, None) is phase.__func__:
+                return name
+    raise ProgramError(
+        f"Call takes self.some_phase, a method marked with @bsp.phase(...), not {phase!r}."
+    )
+
+
+@dataclass(frozen=True)
+class Totals:
+    """What a master learns at a barrier."""
+
+    superstep: int
+    aggregates: Mapping[str, Any]
+    active: int  # vertices that computed
+    awake: int  # vertices that have not voted to halt
+    messages: int  # sent
+
+    @property
+    def halted(self) -> bool:
+        """Whether all vertices have halted and no message is in flight."""
+        return not self.awake and not self.messages

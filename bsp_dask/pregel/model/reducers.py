@@ -1,0 +1,352 @@
+"""How messages to one vertex, or contributions to an aggregator, become one value."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
+from itertools import pairwise
+from typing import Any, ClassVar, Self, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from bsp_dask.errors import ProgramError
+from bsp_dask.kernels import combine as kernels
+from bsp_dask.kernels.columns import Column, Columns, concat, concat_all, is_number
+from bsp_dask.kernels.sorting import CountingSort, ranks
+from bsp_dask.pregel.model.overflow import (
+    Part,
+    add_exactly,
+    exact_sum,
+    is_integer,
+    narrow,
+    reduce_runs,
+)
+from bsp_dask.pregel.model.types import NO_KEY, Field, Key, is_type, storage, without_no_key
+from bsp_dask.pregel.model.values import coerce, to_list
+
+# The name of the only field, when a type is given without one.
+MESSAGE = "message"
+_LAST = np.iinfo(np.int64).max
+
+
+def value_or_fields(value: Any, fields: dict[str, Any]) -> Any:
+    """A message as `send` takes it: one argument, or keywords."""
+    if fields and value is not None:
+        raise ProgramError(
+            f"send got a value and also the fields {[*fields]}. Give one or the other."
+        )
+    return fields or value
+
+
+# Messages, after the position that each one goes to.
+Addressed: TypeAlias = tuple[np.ndarray, Columns]
+
+
+def joined(parts: Sequence[Addressed]) -> Addressed:
+    positions, values = zip(*parts)
+    return concat(positions), concat_all(values)
+
+
+class Message:
+    """What a phase sends: one type, or several named fields."""
+
+    def __init__(self, type: Any = None, /, **fields: Any) -> None:
+        if (type is None) == (not fields) or "id" in fields:
+            raise ProgramError(
+                f"{self.__class__.__name__} takes one type, such as 'float64', or fields, such as "
+                "distance='float64', via=bsp.Key. No field may be called 'id'."
+            )
+        self.single = type is not None
+        self.fields = {name: Field.of_type(t) for name, t in (fields or {MESSAGE: type}).items()}
+
+    def with_ids(self, id_type: pa.DataType) -> Self:
+        bound = copy.copy(self)
+        bound.fields = {name: field.with_ids(id_type) for name, field in self.fields.items()}
+        return bound
+
+    def coerce(self, value: Any, length: int | None, what: str) -> Columns:
+        """Columns from the only field's values, or from a dict of them by field."""
+        if self.single and isinstance(value, Mapping):
+            raise ProgramError(f"{what} has one value, and no fields such as {[*value]}.")
+        given = {MESSAGE: value} if self.single else value
+        self._require_fields([given], what)
+        return {
+            name: coerce(
+                given[name], field, length, what if self.single else f"{what} field {name!r}"
+            )
+            for name, field in self.fields.items()
+        }
+
+    def from_rows(self, rows: list[Any], what: str) -> Columns:
+        return self.coerce(self.by_field(rows, what), len(rows), what)
+
+    def by_field(self, rows: list[Any], what: str) -> Any:
+        """Python values, one for each message, turned into lists by field."""
+        if self.single:
+            return rows
+        self._require_fields(rows, what)
+        return {name: [row[name] for row in rows] for name in self.fields}
+
+    def to_rows(self, values: Columns) -> list[Any]:
+        if self.single:
+            return to_list(values[MESSAGE])
+        return [dict(zip(values, row)) for row in zip(*map(to_list, values.values()))]
+
+    def nothing(self) -> Columns:
+        return self.from_rows([], "")
+
+    def _require_fields(self, rows: list[Any], what: str) -> None:
+        if not all(isinstance(row, Mapping) and row.keys() == self.fields.keys() for row in rows):
+            raise ProgramError(
+                f"{what} needs the fields {', '.join(self.fields)}, and no others. Give them as "
+                "keywords, or in a dict if send has an option of the same name."
+            )
+
+    def __eq__(self, other: object) -> bool:
+        return type(self) is type(other) and vars(self) == vars(other)
+
+
+class Group(Message):
+    """Deliver every message, in the order of the senders' ids."""
+
+
+class Combiner(Message):
+    """Subclasses are commutative and associative, so that senders can combine early.
+
+    A result that its type cannot hold is a `ProgramError`. That is final only for all of a vertex's
+    messages, or all of an aggregator's contributions: the rest may bring a part back into range.
+
+    A `sticky` aggregator goes on from its last value where others reset each superstep.
+    """
+
+    def __init__(self, type: Any = None, /, *, sticky: bool = False, **fields: Any) -> None:
+        super().__init__(type, **fields)
+        if not isinstance(sticky, bool):
+            raise ProgramError(f"sticky= is True or False, not {sticky!r}. No field has that name.")
+        self.sticky = sticky
+
+    def identity(self) -> Columns:
+        """One row: what a vertex without messages gets."""
+        raise NotImplementedError
+
+    def combine(
+        self, positions: np.ndarray, values: Columns, size: int
+    ) -> tuple[Columns, np.ndarray]:
+        """The combined value at each of `size` positions, and whether any arrived there."""
+        raise NotImplementedError
+
+    def combine_all(self, parts: Sequence[Addressed], size: int) -> tuple[Columns, np.ndarray]:
+        """`combine` for several senders' positions and values."""
+        return self.combine(*joined(parts), size)
+
+    def total(self, values: Columns) -> Columns:
+        """All the values, of which there is at least one, as one row."""
+        count = len(next(iter(values.values())))
+        return self.combine(np.zeros(count, np.uint32), values, 1)[0]
+
+    def subtotal(self, values: Columns) -> Columns:
+        """Rows that stand for these values in a later `total`: one, if the type can hold it."""
+        try:
+            return self.total(values)
+        except ProgramError:
+            return values
+
+    def _spread(self, values: Columns, picks: np.ndarray) -> tuple[Columns, np.ndarray]:
+        """The rows that `picks` names, and the identity where it is -1."""
+        identity = self.identity()
+        picked = {
+            name: concat([identity[name], column]).take(picks + 1)
+            for name, column in values.items()
+        }
+        return picked, picks >= 0
+
+
+class Arithmetic(Combiner):
+    """The combiners that have kernels."""
+
+    op: ClassVar[int]
+
+    def has_kernel(self, first: Column) -> bool:
+        """Whether the kernels can combine messages whose first field is this column."""
+        return isinstance(first, np.ndarray)
+
+    def combine(
+        self, positions: np.ndarray, values: Columns, size: int
+    ) -> tuple[Columns, np.ndarray]:
+        return self.combine_all([(positions, values)], size)
+
+    def combine_all(self, parts: Sequence[Addressed], size: int) -> tuple[Columns, np.ndarray]:
+        received = np.zeros(size, bool)
+        combined = {name: np.full(size, one[0]) for name, one in self.identity().items()}
+        for name, out in combined.items():
+            self._fold([(positions, values[name]) for positions, values in parts], out, received)
+        return combined, received
+
+    def _fold(self, parts: Sequence[Part], out: np.ndarray, received: np.ndarray) -> None:
+        for positions, column in parts:
+            kernels.fold(self.op, positions, column, out, received)
+
+
+class Sum(Arithmetic):
+    """Add numbers, field by field. Integers are exact, and their total must fit in 64 bits."""
+
+    op = kernels.SUM
+
+    def __init__(self, type: Any = None, /, **fields: Any) -> None:
+        super().__init__(type, **fields)
+        if any(field.nullable or field.type == pa.bool_() for field in self.fields.values()):
+            raise ProgramError("Sum adds numbers. Declare a type such as 'int64' or 'float64'.")
+        for name, field in self.fields.items():
+            if pa.types.is_integer(field.type) and field.type.bit_width < 64:
+                self.fields[name] = Field.of_type("int64")
+
+    def identity(self) -> Columns:
+        return {name: np.zeros(1, f.type.to_pandas_dtype()) for name, f in self.fields.items()}
+
+    def _fold(self, parts: Sequence[Part], out: np.ndarray, received: np.ndarray) -> None:
+        (add_exactly if is_integer(out) else super()._fold)(parts, out, received)
+
+    def subtotal(self, values: Columns) -> Columns:
+        """Integers become Python's, which have no limit."""
+        return {
+            name: np.array([exact_sum(column)], object)
+            if is_integer(column)
+            else column.sum(keepdims=True, dtype=column.dtype)
+            for name, column in values.items()
+        }
+
+    def total(self, values: Columns) -> Columns:
+        zeros = self.identity()
+        return {
+            name: narrow(one, zeros[name].dtype) if is_integer(zeros[name]) else one
+            for name, one in self.subtotal(values).items()
+        }
+
+
+class Extreme(Arithmetic):
+    """Keep one whole message. Fields are compared in the order of their declaration.
+
+    None, like the key -1, loses to any value. NaN wins where it is the only field, as it does in
+    `np.minimum`, and is otherwise the greatest number.
+    """
+
+    def __init__(self, type: Any = None, /, **fields: Any) -> None:
+        super().__init__(type, **fields)
+        if any(pa.types.is_nested(storage(field.type)) for field in self.fields.values()):
+            raise ProgramError("Lists have no order. Use bsp.Group or bsp.Reducer for them.")
+
+    def identity(self) -> Columns:
+        return {name: self._worst(field) for name, field in self.fields.items()}
+
+    def combine_all(self, parts: Sequence[Addressed], size: int) -> tuple[Columns, np.ndarray]:
+        columns = (column for _, values in parts for column in values.values())
+        if len(self.fields) == 1 and all(map(self.has_kernel, columns)):
+            return super().combine_all(parts, size)
+        positions, values = joined(parts)
+        picks = np.full(size, -1)
+        kernels.least_rows(positions, self.ranks(values), picks)
+        return self._spread(values, picks)
+
+    def has_kernel(self, first: Column) -> bool:
+        field = next(iter(self.fields.values()))
+        if field.type is Key:
+            return self.op == kernels.MAX or first.min(initial=0) != NO_KEY
+        return not field.nullable
+
+    def ranks(self, values: Columns) -> np.ndarray:
+        """A row for each message, such that the least row is the one to keep."""
+        return np.column_stack([self._rank(name, column) for name, column in values.items()])
+
+    def _rank(self, name: str, column: Column) -> np.ndarray:
+        order = ranks(column) if self.op == kernels.MIN else ~ranks(column)
+        if self.fields[name].type is Key:
+            return np.where(column == NO_KEY, _LAST, order)
+        if isinstance(column, np.ndarray):
+            return order
+        return np.where(column.is_null().to_numpy(zero_copy_only=False), _LAST, order)
+
+    def _worst(self, field: Field) -> Column:
+        type, least = storage(field.type), self.op == kernels.MAX
+        if field.type is Key and least:
+            return np.array([NO_KEY])
+        if not is_number(type) or (field.nullable and field.type is not Key):
+            return pa.nulls(1, type)
+        dtype = np.dtype(type.to_pandas_dtype())
+        if dtype.kind in "iu":
+            return np.array([np.iinfo(dtype).min if least else np.iinfo(dtype).max], dtype)
+        return np.array([not least if dtype.kind == "b" else -np.inf if least else np.inf], dtype)
+
+
+class Min(Extreme):
+    """Keep the least, as in `Min("int64")` or `Min(distance="float64", via=Key)`."""
+
+    op = kernels.MIN
+
+
+class Max(Extreme):
+    """Keep the greatest, as in `Max("int64")` or `Max(score="float64", label=Key)`."""
+
+    op = kernels.MAX
+
+
+class Reducer(Combiner):
+    """Your own combiner, as in `Reducer(operator.or_, 0)`.
+
+    Parameters
+    ----------
+    function : callable
+        Takes two values and returns one. It must be commutative and associative. A NumPy ufunc
+        runs over whole arrays, field by field; any other function is called for each pair.
+    identity : object
+        The value of no messages.
+    type : optional
+        By default the type of `identity`. With fields in its place, values are dicts.
+    """
+
+    def __init__(
+        self, function: Callable[[Any, Any], Any], identity: Any, type: Any = None, **fields: Any
+    ) -> None:
+        if type is None and not fields.keys() - {"sticky"}:
+            if is_type(identity):
+                raise ProgramError(
+                    f"A Reducer's identity is a value, and {identity!r} names a type. Give the "
+                    "identity and then the type, as in Reducer(operator.add, 0, 'float64')."
+                )
+            type = Field.declared("identity", identity).type
+        super().__init__(type, **fields)
+        self.function, self.neutral = function, identity
+
+    def with_ids(self, id_type: pa.DataType) -> Self:
+        bound = super().with_ids(id_type)
+        bound.neutral = without_no_key(
+            self.fields[MESSAGE].type
+            if self.single
+            else {name: field.type for name, field in self.fields.items()},
+            self.neutral,
+        )
+        return bound
+
+    def identity(self) -> Columns:
+        return self.from_rows([self.neutral], "The reducer's identity")
+
+    def combine(
+        self, positions: np.ndarray, values: Columns, size: int
+    ) -> tuple[Columns, np.ndarray]:
+        sort = CountingSort(positions, size)
+        values = sort.apply_all(values)
+        received = np.diff(sort.offsets) > 0
+        starts = sort.offsets[:-1][received].astype(np.int64)
+        plain = all(isinstance(column, np.ndarray) for column in values.values())
+        if isinstance(self.function, np.ufunc) and plain:
+            each = {
+                name: reduce_runs(self.function, column, starts, np.flatnonzero(received))
+                for name, column in values.items()
+            }
+            reduced = self.coerce(each[MESSAGE] if self.single else each, None, "The reducer")
+        else:
+            rows = self.to_rows(values)
+            groups = (rows[start:stop] for start, stop in pairwise([*starts, len(rows)]))
+            reduced = self.from_rows([reduce(self.function, g) for g in groups], "The reducer")
+        return self._spread(reduced, np.where(received, np.cumsum(received) - 1, -1))

@@ -1,0 +1,125 @@
+"""Values on their way from a program into columns, and back. Nothing is cast with a loss."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from bsp_dask.errors import ProgramError
+from bsp_dask.kernels.columns import Column, take, to_arrow
+from bsp_dask.pregel.model.casts import cast
+from bsp_dask.pregel.model.read_only import locked
+from bsp_dask.pregel.model.types import NO_KEY, Field, Type, as_keys, map_keys, storage
+
+
+def is_scalar(value: Any) -> bool:
+    return (
+        isinstance(value, str | bytes | dict | pa.Scalar)
+        or not hasattr(value, "__len__")
+        or getattr(value, "ndim", 1) == 0
+    )
+
+
+def coerce(value: Any, field: Field, length: int | None, what: str) -> Column:
+    """A column of the field's type. One value stands for `length` of them.
+
+    Records may be given as a dict of columns.
+    """
+    if isinstance(value, dict) and isinstance(field.type, dict) and length is not None:
+        return _record(value, field.type, length, what)
+    if is_scalar(value):
+        return repeat(coerce(_one(value), field, 1, what), 1 if length is None else length)
+    if length is not None and len(value) != length:
+        raise ProgramError(f"{what} got {len(value)} values where {length} were needed.")
+    type = storage(field.type)
+    try:
+        column = cast(value, type)
+    except (TypeError, ValueError, OverflowError, pa.ArrowException) as error:
+        raise ProgramError(
+            f"{what} holds {type}: {error}. Convert the values, or declare another type."
+        ) from None
+    if not field.nullable and not isinstance(column, np.ndarray):
+        raise ProgramError(f"{what} holds {type}, and cannot hold None.")
+    return map_keys(field.type, column, as_keys)
+
+
+def as_ids(
+    ids: Any, type: pa.DataType, length: int | None, what: str, chosen: np.ndarray | None = None
+) -> pa.Array:
+    """The ids at the positions `chosen`, or all. The others may be None."""
+    refuse_lookalikes(ids, what)
+    array = to_arrow(pick(coerce(ids, Field(type, True), length, what), chosen))
+    if array.null_count:
+        raise ProgramError(f"{what} got None where an id is needed.")
+    return array
+
+
+def refuse_lookalikes(values: Any, what: str) -> None:
+    """Floats and booleans would cast to integers, but name a vertex only by mistake."""
+    values = _one(values) if is_scalar(values) else values
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        values = values.drop_null()[:1].to_pylist()
+    typed = isinstance(values, np.ndarray) and values.dtype != object
+    for kind in {*map(type, values[:1] if typed else values)}:
+        if issubclass(kind, float | np.floating | bool | np.bool_):
+            raise ProgramError(
+                f"{what} got {kind.__name__} values, which name no vertex. Give ids or keys."
+            )
+
+
+def _record(value: dict[str, Any], types: dict[str, Type], length: int, what: str) -> pa.Array:
+    if value.keys() != types.keys():
+        raise ProgramError(f"{what} needs the fields {', '.join(types)}, and no others.")
+    fields = [coerce(value[name], Field(type, True), length, what) for name, type in types.items()]
+    return pa.StructArray.from_arrays([*map(to_arrow, fields)], [*types])
+
+
+def _one(value: Any) -> Any:
+    if isinstance(value, pa.Scalar):
+        return pa.repeat(value, 1)
+    return np.reshape(value, 1) if isinstance(value, np.ndarray | np.generic) else [value]
+
+
+def initial(field: Field, length: int) -> Column:
+    return repeat(coerce([field.initial], field, 1, "A declared column"), length)
+
+
+def repeat(one: Column, length: int) -> Column:
+    if isinstance(one, np.ndarray):
+        return np.full(length, one[0])
+    return one.take(np.zeros(length, np.int64))
+
+
+def pick(column: Column, positions: np.ndarray | None) -> Column:
+    """The values at `positions`, where None stands for all."""
+    return column if positions is None else take(column, positions)
+
+
+def copied(column: Column) -> Column:
+    """Arrow arrays are copied too, since they may be views of a program's NumPy arrays."""
+    return column.copy() if isinstance(column, np.ndarray) else pa.concat_arrays([column])
+
+
+def expose(column: Column) -> Any:
+    """What a vectorised program reads: Arrow for lists and records, else read-only NumPy."""
+    if isinstance(column, np.ndarray):
+        return locked(column)
+    if pa.types.is_nested(column.type):
+        return column
+    if column.null_count and pa.types.is_integer(column.type):
+        return locked(np.array(column.to_pylist(), object))  # never through a float
+    return locked(column.to_numpy(zero_copy_only=False))
+
+
+def to_list(column: Column) -> list[Any]:
+    return column.tolist() if isinstance(column, np.ndarray) else column.to_pylist()
+
+
+def check_keys(keys: Column, num_vertices: int, what: str, least: int = NO_KEY) -> None:
+    keys = as_keys(keys)
+    if len(keys) and not (least <= keys.min() and keys.max() < num_vertices):
+        stranger = keys[(keys < least) | (keys >= num_vertices)][0]
+        raise ProgramError(
+            f"{what} got the key {stranger}, which is no vertex. Keys come from v.keys, "
+            "v.edges().keys and columns declared bsp.Key; they are not ids."
+        )

@@ -1,0 +1,201 @@
+"""A run's state as plain tables with ids, and back.
+
+Frames, snapshots, edits and mutations all go this way, so none depends on a partitioning.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from operator import attrgetter
+
+import numpy as np
+import pyarrow as pa
+
+from bsp_dask.errors import ProgramError
+from bsp_dask.graph.adjacency import Adjacency
+from bsp_dask.graph.derive.vertex_columns import attach, route
+from bsp_dask.graph.layout import PartitionLayout, Vertices
+from bsp_dask.graph.partitioned import Partitioned
+from bsp_dask.graph.schemas import with_id_columns
+from bsp_dask.kernels.columns import Columns, concat, from_table, take, to_table
+from bsp_dask.kernels.ids import distinct_ids, find
+from bsp_dask.kernels.sorting import owners
+from bsp_dask.pregel.compute.inbox import Packet, by_packet, group
+from bsp_dask.pregel.model.plan import HALTED, ProgramPlan, error_context
+from bsp_dask.pregel.model.program import Program
+from bsp_dask.pregel.model.types import Field, schema_of
+from bsp_dask.pregel.model.values import coerce, initial
+from bsp_dask.pregel.state import PartitionReport, PartitionState, State, post
+from bsp_dask.pregel.tables.references import to_ids, to_keys
+from bsp_dask.runtime import Parts, barrier, each, persist
+from bsp_dask.runtime.shipping import Shipped
+from bsp_dask.runtime.watch.history import HistoryRow
+
+
+@dataclass(frozen=True)
+class Tables:
+    """Both are sorted by `id`, a message's being its destination, and divided as `layout` is."""
+
+    layout: PartitionLayout
+    vertices: Parts[pa.Table]
+    messages: Parts[pa.Table]
+    vertex_schema: pa.Schema  # `id` first and `halted` last
+    message_schema: pa.Schema
+
+    @property
+    def alive(self) -> bool:
+        return self.vertices.alive and self.messages.alive
+
+    def persisted(self) -> Tables:
+        return replace(self, vertices=persist(self.vertices), messages=persist(self.messages))
+
+
+def export(state: State) -> Tables:
+    graph, plan = state.graph, state.plan
+    id_type, kind = graph.layout.id_type, plan.sent_by(state.last_phase)
+    fields = kind.fields if kind else {}
+    messages = each("messages", _grouped, state.blocks, state.mail, state.last_phase)
+    halted = pa.field(HALTED, pa.bool_(), False)
+    return Tables(
+        graph.layout,
+        to_ids(graph, state.blocks.view(_vertex_columns), plan.columns).view(to_table),
+        to_ids(graph, messages, fields).view(to_table),
+        with_id_columns(["id"], id_type, schema_of(plan.columns, id_type).append(halted)),
+        with_id_columns(["id"], id_type, schema_of(fields, id_type)),
+    )
+
+
+def start(graph: Partitioned, program: Program) -> State:
+    """The state before superstep 0: declared columns at their initial values, and all awake."""
+    if HALTED in graph.vertex_schema.names:
+        with error_context(program):
+            raise ProgramError(
+                f"The graph's vertex column {HALTED!r} clashes with the halt flags. Rename it."
+            )
+    plan = ProgramPlan.of(program, graph)
+    graph = _with_edge_state(graph, plan, afresh=True)
+    with error_context(program):
+        blocks = persist(each("start", _first_block, plan.ship(plan), graph.vertices))
+    return State(
+        plan, graph, blocks, post(blocks), (), changed_at=-1 if program.edge_state else None
+    )
+
+
+def restore(
+    graph: Partitioned, tables: Tables, program: Program, rows: tuple[HistoryRow, ...]
+) -> State:
+    """The state that `tables` holds, on the topology of `graph` and partitioned as it is."""
+    graph = attach(graph, tables.vertices, tables.vertex_schema.remove(0))
+    return adopt(graph, tables.messages, program, rows)
+
+
+def adopt(
+    graph: Partitioned, messages: Parts[pa.Table], program: Program, rows: tuple[HistoryRow, ...]
+) -> State:
+    """The state whose values and halt flags are the graph's vertex columns."""
+    plan = ProgramPlan.of(program, graph)
+    graph = _with_edge_state(graph, plan, afresh=False)
+    phase = rows[-1].phase if rows else None
+    kind = plan.sent_by(phase)
+    fields = kind.fields if kind else {}
+    id_type = graph.layout.id_type
+    columns = each("restore", _vertex_values, graph.vertices, plan.columns)
+    mail = each("restore", _message_values, route(messages, graph.layout), fields, id_type)
+    blocks = each(
+        "restore",
+        _restored_block,
+        plan.ship(plan),
+        graph.vertices,
+        to_keys(graph, columns, plan.columns),
+        to_keys(graph, mail, fields),
+    )
+    with error_context(program):
+        (blocks,), reports = barrier(blocks, totals=blocks.view(attrgetter("report")))
+    if rows:
+        rows = (*rows[:-1], replace(rows[-1], awake=sum(report.awake for report in reports)))
+    return State(plan, graph, blocks, post(blocks), rows)
+
+
+def _with_edge_state(graph: Partitioned, plan: ProgramPlan, afresh: bool) -> Partitioned:
+    names = [n for n in plan.program.edge_state if afresh or n not in graph.edge_schema.names]
+    if not names:
+        return graph
+    edges = each(
+        "start", _first_edges, graph.edges, {name: plan.edge_columns[name] for name in names}
+    )
+    return graph.with_edges(
+        persist(edges), schema_of(plan.edge_columns, graph.layout.id_type), names
+    )
+
+
+def _first_edges(edges: Adjacency, fields: Mapping[str, Field]) -> Adjacency:
+    return edges.with_columns({name: initial(f, len(edges.slots)) for name, f in fields.items()})
+
+
+def _first_block(shipped: Shipped[ProgramPlan], vertices: Vertices) -> PartitionState:
+    plan = shipped.open()
+    declared = plan.program.state
+    columns = {
+        name: initial(field, len(vertices)) if name in declared else vertices.columns[name]
+        for name, field in plan.columns.items()
+    }
+    return PartitionState(
+        shipped, replace(vertices, columns=columns), np.zeros(len(vertices), bool)
+    )
+
+
+def _vertex_columns(block: PartitionState) -> Columns:
+    return {"id": block.vertices.ids, **block.vertices.columns, HALTED: block.halted}
+
+
+def _grouped(block: PartitionState, packets: list[Packet], phase: str | None) -> Columns:
+    """The messages that Compute would get, under their destination's id."""
+    own = block.vertices.ids
+    to = [take(own, p.to) if isinstance(p.to, np.ndarray) else p.to for p in packets]
+    ids, positions = distinct_ids(own[:0], *to)
+    plan = block.plan.open()
+    with error_context(plan.program, phase):
+        inbox = group(packets, plan.sent_by(phase), by_packet(positions, packets), ids)
+    return {"id": ids if inbox.offsets is None else ids.take(owners(inbox.offsets)), **inbox.values}
+
+
+def _vertex_values(vertices: Vertices, fields: Mapping[str, Field]) -> Columns:
+    """A column that the program has only now declared starts at its initial value."""
+    columns = {}
+    for name, field in fields.items():
+        field = field.with_ids(vertices.ids.type)
+        if name in vertices.columns:
+            columns[name] = coerce(vertices.columns[name], field, None, f"Column {name!r}")
+        else:
+            columns[name] = initial(field, len(vertices))
+    return columns
+
+
+def _message_values(
+    tables: dict[int, pa.Table], fields: Mapping[str, Field], id_type: pa.DataType
+) -> Columns:
+    parts = [from_table(table) for table in tables.values()]
+    if parts and parts[0].keys() != {"id", *fields}:
+        raise ProgramError(
+            f"The messages in flight have the fields {[*parts[0]][1:]}, but their phase now sends "
+            f"{[*fields]}. Keep its sends= as it was, or start again."
+        )
+    known = {"id": Field(id_type, True)} | {name: f.with_ids(id_type) for name, f in fields.items()}
+    return {name: _message_column(parts, name, field) for name, field in known.items()}
+
+
+def _message_column(parts: list[Columns], name: str, field: Field) -> np.ndarray:
+    values = concat([part[name] for part in parts]) if parts else []
+    return coerce(values, field, None, f"Message field {name!r}")
+
+
+def _restored_block(
+    plan: Shipped[ProgramPlan], vertices: Vertices, columns: Columns, mail: Columns
+) -> PartitionState:
+    halted = vertices.columns[HALTED]
+    rows = find(vertices.ids, pa.array(mail["id"])).astype(np.uint32)
+    packet = Packet(rows, {name: column for name, column in mail.items() if name != "id"})
+    outbox = {vertices.partition: [packet]} if len(rows) else {}
+    report = PartitionReport(awake=int(np.count_nonzero(~halted)))
+    return PartitionState(plan, replace(vertices, columns=columns), halted, outbox, report=report)

@@ -1,0 +1,76 @@
+"""Turning references to vertices from keys into ids, and back. Only ids leave the engine."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pyarrow as pa
+
+from bsp_dask.graph.lookup import keys_of, values_at
+from bsp_dask.graph.partitioned import Partitioned
+from bsp_dask.kernels.columns import Column, Columns, to_arrow
+from bsp_dask.kernels.ids import distinct_ids, find
+from bsp_dask.pregel.model.types import (
+    NO_KEY,
+    Field,
+    Type,
+    as_keys,
+    distinct_keys,
+    has_keys,
+    keys_in,
+    map_keys,
+)
+from bsp_dask.runtime import Parts, each
+
+
+def to_ids(
+    graph: Partitioned, columns: Parts[Columns], fields: Mapping[str, Field]
+) -> Parts[Columns]:
+    if not (types := _referring(fields)):
+        return columns
+    keys = each("keys", distinct_keys, columns, types)
+    return each(
+        "ids",
+        _to_ids,
+        columns,
+        types,
+        keys,
+        values_at(graph.vertices, graph.layout, keys, ["id"], bulk=True),
+    )
+
+
+def to_keys(
+    graph: Partitioned, columns: Parts[Columns], fields: Mapping[str, Field]
+) -> Parts[Columns]:
+    """A reference to a vertex that is gone becomes none."""
+    if not (types := _referring(fields)):
+        return columns
+    ids = each("ids", _distinct_ids, columns, types)
+    return each("keys", _to_keys, columns, types, ids, keys_of(graph.vertices, graph.layout, ids))
+
+
+def _referring(fields: Mapping[str, Field]) -> dict[str, Type]:
+    return {name: field.type for name, field in fields.items() if has_keys(field.type)}
+
+
+def _to_ids(columns: Columns, types: dict[str, Type], keys: np.ndarray, found: Columns) -> Columns:
+    def convert(references: Column) -> Column:
+        references = as_keys(references)
+        return found["id"].take(
+            pa.array(np.searchsorted(keys, references), mask=references == NO_KEY)
+        )
+
+    return columns | {name: map_keys(type, columns[name], convert) for name, type in types.items()}
+
+
+def _distinct_ids(columns: Columns, types: dict[str, Type]) -> pa.Array:
+    found = (ids for name, type in types.items() for ids in keys_in(type, columns[name]))
+    return distinct_ids(*(to_arrow(ids).drop_null() for ids in found))[0]
+
+
+def _to_keys(columns: Columns, types: dict[str, Type], ids: pa.Array, keys: np.ndarray) -> Columns:
+    keys = np.append(keys, NO_KEY)  # where `find` gives -1
+
+    def convert(references: Column) -> Column:
+        return keys[find(ids, to_arrow(references))]
+
+    return columns | {name: map_keys(type, columns[name], convert) for name, type in types.items()}

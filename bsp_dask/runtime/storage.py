@@ -1,0 +1,111 @@
+"""Any fsspec URL: opening it, wording its failures, and checking that the workers share it."""
+
+import os
+import re
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, TypeAlias
+
+import fsspec
+from fsspec.implementations.local import LocalFileSystem
+
+from bsp_dask.errors import Error, SnapshotError
+from bsp_dask.runtime.cluster import active_client, connected, roster
+
+Location: TypeAlias = str | os.PathLike[str]
+StorageOptions: TypeAlias = Mapping[str, Any] | None
+
+# A URL's user and password, and its query, which may be a signature.
+_SECRETS = re.compile(r"(?<=://)[^/\s]*@|\?\S*=\S*")
+
+
+def redact(text: str) -> str:
+    """The text without the credentials of any URL in it."""
+    return _SECRETS.sub("", text)
+
+
+def shown(fs: fsspec.AbstractFileSystem, path: str) -> str:
+    """A path for a message, without the password or signature that a URL may hold."""
+    return path if isinstance(fs, LocalFileSystem) else redact(fs.unstrip_protocol(path))
+
+
+@contextmanager
+def reporting(action: str, kind: type[Error] = Error) -> Iterator[None]:
+    """Turn a failure of the storage into an error of ours.
+
+    Stores and codecs share no exception type. Theirs is not chained, since it may quote a secret.
+    """
+    try:
+        yield
+    except (Error, MemoryError):
+        raise
+    except Exception as error:
+        cause = getattr(error, "strerror", None) or f"{type(error).__name__}: {error}"
+        message = f"Cannot {action}: {redact(cause).rstrip('.')}."
+        if kind is SnapshotError:
+            message += (
+                " Check the address, the permissions and the free space, then run again; what was "
+                "saved before is intact."
+            )
+        raise kind(message) from None
+
+
+def locate(
+    location: Location, options: StorageOptions, kind: type[Error] = Error
+) -> tuple[fsspec.AbstractFileSystem, str]:
+    """The filesystem of a path or URL, and the absolute path in it."""
+    if not os.fspath(location):
+        raise kind("The path is empty. Name a file or a folder.")
+    with reporting(f"open {redact(os.fspath(location))}", kind):
+        fs, path = fsspec.url_to_fs(os.fspath(location), **(options or {}))
+    fs.invalidate_cache()
+    return fs, path
+
+
+def put(fs: fsspec.AbstractFileSystem, path: str, data: bytes) -> None:
+    """Write a file so that it outlasts a power cut."""
+    if not fs.async_impl:  # an object store has no folders, and would try to make a bucket
+        fs.makedirs(path.rpartition("/")[0], exist_ok=True)
+    if not isinstance(fs, LocalFileSystem):
+        fs.pipe_file(path, data)
+        return
+    with open(path, "wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def require_shared(folder: Location, options: StorageOptions = None) -> None:
+    """Refuse a folder in which the workers do not see what the driver writes."""
+    if not active_client():
+        return
+    (fs, root), name = locate(folder, options, SnapshotError), redact(os.fspath(folder))
+    probe = f"{root.rstrip('/')}/.bsp-probe-{uuid.uuid4().hex}"
+    with reporting(f"write in {name}", SnapshotError):
+        put(fs, probe, b"probe")
+    try:
+        require_seen(fs, probe, name)
+    finally:
+        fs.rm_file(probe)
+
+
+def require_seen(fs: fsspec.AbstractFileSystem, path: str, folder: str) -> None:
+    """Refuse a folder if some worker cannot read this file in it."""
+    if not (client := active_client()):
+        return
+    roster(client, max_age=0)  # without a worker there is nobody to ask
+    with connected(client):
+        seen = client.run(_sees, fs, path, on_error="ignore")
+    if blind := [worker for worker, sees in seen.items() if not sees]:
+        raise Error(
+            f"The driver and the workers do not share {folder}: worker {blind[0]} cannot see a "
+            "file there. Use a shared mount or an object store such as s3://."
+        )
+
+
+def _sees(fs: fsspec.AbstractFileSystem, path: str) -> bool:
+    try:
+        return bool(fs.cat_file(path, 0, 1))
+    except Exception:
+        return False

@@ -1,0 +1,1 @@
+"""Watching a run: its history, its progress and its costs."""

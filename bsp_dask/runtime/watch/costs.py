@@ -1,0 +1,89 @@
+"""The BSP cost model, fitted to a run: a superstep takes w + h·g + L.
+
+w is its compute time, h the bytes that it sends, g the time for a byte, and L that of a barrier.
+"""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bsp_dask.runtime.barrier import barrier
+from bsp_dask.runtime.parts import Each, Parts, each, exchange
+from bsp_dask.runtime.recovery import recovering
+from bsp_dask.runtime.watch.history import HistoryRow, history_frame
+
+PARTS = ["compute", "skew", "traffic", "barrier"]
+# The time to send less than this is lost in the noise of a barrier.
+LEAST_BYTES = 100_000
+
+
+@dataclass(frozen=True, repr=False)
+class Costs:
+    """`table` has seconds by superstep: the four parts, their sum `modelled`, and `measured`.
+
+    w is split into `compute`, which cores would take if they shared it evenly, and `skew`, the wait
+    for the slowest partition. What is measured and not modelled is mostly one-off work, such as
+    reversing the edges or changing the topology.
+    """
+
+    g: float
+    L: float
+    table: pd.DataFrame
+
+    def __repr__(self) -> str:
+        sums = self.table.sum()
+        parts = " + ".join(f"{name} {sums[name]:.3g}" for name in PARTS)
+        return (
+            f"{parts} = {sums['modelled']:.3g} s, measured {sums['measured']:.3g} s "
+            f"(g = {self.g * 1e9:.3g} ns a byte, L = {self.L * 1e3:.3g} ms)"
+        )
+
+
+def fit(rows: Sequence[HistoryRow], idle: float | None = None) -> Costs:
+    """Fit g and L by medians, which a few slow supersteps do not move.
+
+    If all supersteps send alike, as PageRank's do, their times cannot tell g from L. Then L is
+    `idle`, or else is measured now, with `idle_barrier`.
+    """
+    history = history_frame(rows)
+    h = np.where(history["workers"] > 1, history["bytes"], 0).astype(float)
+    rest = history["barrier"].to_numpy(float)
+    g = latency = 0.0
+    if len(rows) and h.max() >= LEAST_BYTES:
+        heavy = h > h.max() / 2
+        if heavy.all():
+            light_h, light_rest = 0.0, idle_barrier(rows[-1].partitions) if idle is None else idle
+        else:
+            light_h, light_rest = float(np.median(h[~heavy])), float(np.median(rest[~heavy]))
+        g = max(0.0, float((np.median(rest[heavy]) - light_rest) / (np.median(h[heavy]) - light_h)))
+    if len(rows):
+        latency = max(0.0, float(np.median(rest - g * h)))
+
+    even = (history["mean"] * history["partitions"] / history["cores"]).astype(float)
+    skew = np.maximum(history["slowest"].astype(float) - even, 0.0)
+    table = pd.DataFrame(dict(zip(PARTS, [even, skew, g * h, latency])))
+    return Costs(g, latency, table.assign(modelled=table.sum(axis=1), measured=history["seconds"]))
+
+
+def idle_barrier(partitions: int) -> float:
+    """The seconds that a superstep without work or messages takes here and now."""
+
+    def measure() -> float:
+        seconds: list[float] = []
+        mail: Any = Each([None] * partitions)
+        while len(seconds) < 5:
+            started = time.perf_counter()
+            idle: Parts[dict[int, None]] = each("idle", _send_nothing, mail)
+            (mail,), _ = barrier(exchange("mail", idle, partitions), totals=idle)
+            seconds.append(time.perf_counter() - started)
+        return float(np.median(seconds))
+
+    return recovering(measure)
+
+
+def _send_nothing(mail: object) -> dict[int, None]:
+    return {}

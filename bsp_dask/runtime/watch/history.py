@@ -1,0 +1,47 @@
+"""What each superstep did and what it cost."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import pandas as pd
+
+
+@dataclass(frozen=True)
+class HistoryRow:
+    """One superstep. Times are in seconds."""
+
+    superstep: int
+    phase: str
+    active: int  # vertices, or a workflow's tasks, that computed
+    awake: int = 0  # those that have not voted to halt
+    messages: int = 0  # sent, counted before combining
+    bytes: int = 0  # sent to other partitions, after combining
+    slowest: float = 0.0  # compute time of the slowest partition
+    mean: float = 0.0  # and of the average one
+    barrier: float = 0.0  # the rest of `seconds` after compute: scheduling and traffic
+    seconds: float = 0.0
+    partitions: int = 1
+    cores: int = 1
+    workers: int = 1  # processes; within one, a message is passed and not sent
+    aggregates: dict[str, Any] = field(default_factory=dict)
+    arguments: str = ""  # of the master's call, by which a resumed master is checked
+
+
+def timings(seconds: float, compute: Sequence[float], cores: int) -> dict[str, Any]:
+    """The time fields of a row, from its wall time and each partition's compute time."""
+    busy = max(*compute, sum(compute) / cores)
+    return {
+        "slowest": max(compute),
+        "mean": sum(compute) / len(compute),
+        "barrier": max(0.0, seconds - busy),
+        "seconds": seconds,
+        "partitions": len(compute),
+        "cores": cores,
+    }
+
+
+def history_frame(rows: Sequence[HistoryRow]) -> pd.DataFrame:
+    """The rows as a table indexed by superstep."""
+    names = [column.name for column in fields(HistoryRow) if column.name != "arguments"]
+    return pd.DataFrame([vars(row) for row in rows], columns=names).set_index("superstep")

@@ -1,0 +1,210 @@
+"""Showing a run while it goes: live on a terminal or in a notebook, plain lines in a log."""
+
+import atexit
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import singledispatch
+from typing import Any, Literal
+
+from rich.console import Console
+from rich.live import Live
+from rich.spinner import Spinner
+from rich.text import Text
+
+from bsp_dask.errors import Error
+from bsp_dask.runtime.watch.history import HistoryRow
+from bsp_dask.runtime.wording import counted, escaped
+
+# The share of a core that a `Paced` watcher may take.
+BUDGET = 0.02
+
+
+@dataclass(frozen=True)
+class Event:
+    superstep: int
+    kind: Literal["snapshot", "resume", "recovery"]
+    text: str
+
+
+@dataclass
+class Status:
+    """All that is known of a run. Watchers are called with it after each change."""
+
+    title: str
+    watchers: Sequence[Callable[["Status"], None]] = ()
+    facts: dict[str, Any] = field(default_factory=dict)
+    rows: Sequence[HistoryRow] = ()
+    events: list[Event] = field(default_factory=list)
+    state: Literal["running", "finished", "stopped", "failed"] = "running"
+    error: str = ""
+    started: float = field(default_factory=time.time)
+
+    def update(self, **changes: Any) -> None:
+        vars(self).update(changes)
+        for watcher in self.watchers:
+            watcher(self)
+
+    def note(self, event: Event) -> None:
+        self.events.append(event)
+        self.update()
+
+
+Watcher = Callable[[Status], None]
+
+
+@singledispatch
+def reporter(target: Any) -> Watcher:
+    """The watcher that `report=` stands for. `bsp_dask.report` registers the one for paths."""
+    if not callable(target):
+        raise Error(f"report= takes the path of a page to write, not {target!r}.")
+    return target
+
+
+@contextmanager
+def watching(title: str, progress: bool | None, report: Any = None) -> Iterator[Status]:
+    """Keep watchers informed from the start to the end, however it comes.
+
+    With `progress=None` a person sees progress, at a terminal or in a notebook, and a log does not.
+    """
+    watchers = [] if report is None else [reporter(report)]
+    if progress is not False:
+        console = Console(stderr=True, soft_wrap=True)
+        if console.is_jupyter:
+            watchers.append(Paced(_NotebookLine(), 0.25))
+        elif console.is_terminal and not console.is_dumb_terminal:
+            watchers.append(_TerminalLine(console))
+        elif progress:
+            watchers.append(_LogLines())
+    status = Status(title, watchers)
+    try:
+        status.update()
+        yield status
+    except Exception as error:
+        status.update(state="failed", error="".join(traceback.format_exception_only(error)).strip())
+        raise
+    except BaseException:
+        status.update(state="stopped")
+        raise
+    if status.state == "running":
+        status.update(state="finished")
+
+
+class Paced:
+    """A watcher that shows the start, the end, and between them the latest state every so often.
+
+    That is left to a thread, so a fast run does not wait for it, and a long superstep does not
+    leave it behind.
+    """
+
+    def __init__(self, show: Watcher, seconds: float) -> None:
+        self.show, self.seconds = show, seconds
+        self.thread = threading.Thread(target=self._repeat, name="bsp-watcher", daemon=True)
+        self.ended = threading.Event()
+
+    def __call__(self, status: Status) -> None:
+        self.latest = replace(status, rows=tuple(status.rows), events=[*status.events])
+        if status.state != "running":
+            self._end()
+        elif not self.thread.ident:
+            self.show(self.latest)
+            self.thread.start()
+            atexit.register(self._end)  # an iterator of supersteps can be left half way
+
+    def _repeat(self) -> None:
+        cost = 0.0
+        while not self.ended.wait(max(self.seconds, cost / BUDGET)):
+            started = time.thread_time()
+            self.show(self.latest)
+            cost = time.thread_time() - started
+
+    def _end(self) -> None:
+        if self.ended.is_set():
+            return
+        self.ended.set()
+        atexit.unregister(self._end)
+        # The garbage collector may close an abandoned run on any thread.
+        if self.thread.is_alive() and self.thread is not threading.current_thread():
+            self.thread.join()
+        last = self.latest
+        self.show(replace(last, state="stopped") if last.state == "running" else last)
+
+
+def _line(status: Status) -> str:
+    if status.state != "running":
+        news = f"{status.state} after {counted(len(status.rows), 'superstep')}"
+    elif status.rows:
+        row = status.rows[-1]
+        news = f"superstep {row.superstep:,} ({row.phase}), {row.active:,} active, "
+        news += counted(row.messages, "message")
+    else:
+        news = "starting"
+    return _titled(status, f"{news}, {time.time() - status.started:.1f} s")
+
+
+def _titled(status: Status, news: str) -> str:
+    return escaped(f"{status.title}: {news}")
+
+
+class _LogLines:
+    """The first superstep, then a line every few seconds, each event, and the end."""
+
+    def __init__(self) -> None:
+        self.due = 0.0
+        self.told = 0
+
+    def __call__(self, status: Status) -> None:
+        for event in status.events[self.told :]:
+            print(_titled(status, event.text), file=sys.stderr, flush=True)
+        self.told = len(status.events)
+        if status.state != "running" or (status.rows and time.monotonic() >= self.due):
+            print(_line(status), file=sys.stderr, flush=True)
+            self.due = time.monotonic() + 5
+
+
+class _TerminalLine:
+    """A spinner, above which go resumes, recoveries, and what the program prints."""
+
+    def __init__(self, console: Console) -> None:
+        self.console, self.spinner = console, Spinner("dots")
+        self.live: Live | None = None
+        self.told = 0
+
+    def __call__(self, status: Status) -> None:
+        if not self.live:
+            self.live = Live(
+                console=self.console,
+                get_renderable=lambda: self._render(status),
+                redirect_stdout=sys.stdout.isatty(),  # rich would send a piped one to stderr
+            )
+            self.live.start()
+        for event in status.events[self.told :]:
+            if event.kind != "snapshot":
+                self.console.print(Text(_titled(status, event.text)))
+        self.told = len(status.events)
+        if status.state != "running":
+            self.live.stop()
+
+    def _render(self, status: Status) -> Spinner | Text:
+        self.spinner.update(text=(line := Text(_line(status))))
+        return self.spinner if status.state == "running" else line
+
+
+class _NotebookLine:
+    """One output that is rewritten in place, which takes no widget."""
+
+    def __init__(self) -> None:
+        from IPython.display import DisplayHandle
+
+        self.handle, self.shown = DisplayHandle(), False
+
+    def __call__(self, status: Status) -> None:
+        news = [f" ({event.text})" for event in status.events if event.kind != "snapshot"]
+        line = "".join([_line(status), *news[-1:]])
+        show = self.handle.update if self.shown else self.handle.display
+        show({"text/plain": line}, raw=True)
+        self.shown = True

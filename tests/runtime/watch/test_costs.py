@@ -1,0 +1,46 @@
+from dataclasses import replace
+
+import pandas as pd
+import pytest
+
+import bsp_dask as bsp
+from bsp_dask.algorithms.pagerank import PageRank
+from bsp_dask.runtime.watch.costs import fit
+from bsp_dask.runtime.watch.history import HistoryRow, timings
+
+
+def row(number, sent, stall=0.0):
+    """Two cores compute for 3 s and 1 s; then 2 ns a byte and a barrier of 20 ms."""
+    seconds = 3 + sent * 2e-9 + 0.02 + stall
+    return HistoryRow(number, "phase", 1, bytes=sent, workers=2, **timings(seconds, [3.0, 1.0], 2))
+
+
+def test_the_fit_finds_g_and_l_in_spite_of_one_slow_superstep():
+    costs = fit([row(0, 10**8, stall=5), row(1, 10**8), row(2, 10**8), row(3, 10**6), row(4, 0)])
+    assert (costs.g, costs.L) == pytest.approx((2e-9, 0.02))
+    assert costs.table.loc[0].to_dict() == pytest.approx(
+        {"compute": 2, "skew": 1, "traffic": 0.2, "barrier": 0.02}
+        | {"modelled": 3.22, "measured": 8.22}
+    )
+
+
+def test_an_idle_barrier_tells_g_from_l_when_all_supersteps_send_alike():
+    costs = fit([row(number, 10**8) for number in range(3)], idle=0.02)
+    assert (costs.g, costs.L) == pytest.approx((2e-9, 0.02))
+
+
+def test_threads_and_tiny_messages_have_no_traffic():
+    assert fit([replace(row(0, 10**8), workers=1), replace(row(1, 0), workers=1)]).g == 0
+    assert fit([row(0, 5000), row(1, 0)]).g == 0
+
+
+def test_a_run_without_supersteps_costs_nothing():
+    assert fit([]).table.empty
+
+
+def test_a_superstep_gives_the_costs_of_its_run(scheduler):
+    graph = bsp.Graph(pd.DataFrame({"src": [1, 2, 3], "dst": [2, 3, 1]}), npartitions=2)
+    last = bsp.run(graph, PageRank(iterations=3))
+    costs = last.costs()
+    assert costs.table["measured"].tolist() == last.history["seconds"].tolist()
+    assert "measured" in repr(costs)
