@@ -29,19 +29,19 @@ class EdgeList(Sized):
 
 @dataclass(frozen=True)
 class Adjacency(Sized):
-    """Edges by source row, then destination, then column values, so input order leaves no trace.
+    """A partition's out-edges in compressed sparse rows, and again by destination.
 
-    The distinct destinations, in order, are the slots. Those of peer q are `bounds[q]` to
-    `bounds[q + 1]`, and `routes` gives the row that each has there. The same edges are also held
-    by slot, for pulling. An undirected graph holds each edge at both of its ends.
+    Edges are sorted by source row, destination and column values, so the order of the input does
+    not matter. The distinct destinations, in order, are the slots. An undirected edge is held at
+    both of its ends.
     """
 
-    offsets: np.ndarray
-    slots: np.ndarray
+    offsets: np.ndarray  # the edges of row r are `offsets[r]` to `offsets[r + 1]`
+    slots: np.ndarray  # each edge's destination
     columns: Columns
-    bounds: np.ndarray
-    routes: np.ndarray
-    pull_offsets: np.ndarray
+    bounds: np.ndarray  # the slots in partition q are `bounds[q]` to `bounds[q + 1]`
+    routes: np.ndarray  # each slot's row in its own partition
+    pull_offsets: np.ndarray  # the same edges by slot, for supersteps in which all vertices send
     pull_rows: np.ndarray
     pull_weights: np.ndarray | None
     disputed: frozenset[str] = frozenset()  # columns on which edges that were merged disagree
@@ -50,31 +50,30 @@ class Adjacency(Sized):
         return self.routes + np.repeat(layout.starts[:-1], np.diff(self.bounds))
 
     def with_columns(self, columns: Columns) -> Adjacency:
-        """Parallel edges are put in order again, as a graph rebuilt from a snapshot has them."""
+        """Replace columns. Parallel edges are sorted again, as they are after a restart."""
         columns, rows = self.columns | columns, owners(self.offsets)
         if columns and len(repeats := _repeats(rows, self.slots)):
             columns = _order_repeats(rows, self.slots, columns, repeats)
         weights = self.pull_weights
         if columns.get("weight") is not self.columns.get("weight"):
-            weights = CountingSort(self.slots, len(self.routes), self.pull_offsets).apply(
-                columns["weight"]
-            )
+            weights = self._by_slot().apply(columns["weight"])
         return replace(self, columns=columns, pull_weights=weights)
 
     def without(self, names: Collection[str]) -> Adjacency:
         return replace(self, columns={n: c for n, c in self.columns.items() if n not in names})
 
     def turned(self, layout: PartitionLayout, partition: int) -> dict[int, EdgeList]:
-        """The edges reversed, by the partition of their new source. It always has its own."""
+        """The reversed edges, by the partition of their new source. This one is always a key."""
         rows = take(self.routes, owners(self.pull_offsets))
         keys = self.pull_rows + key_type(layout)(layout.starts[partition])
-        columns = self.columns and CountingSort(
-            self.slots, len(self.routes), self.pull_offsets
-        ).apply_all(self.columns)
+        columns = self._by_slot().apply_all(self.columns)
         return {
             peer: EdgeList(rows[start:stop], keys[start:stop], section_all(columns, start, stop))
             for peer, start, stop in [(partition, 0, 0), *runs(self.pull_offsets[self.bounds])]
         }
+
+    def _by_slot(self) -> CountingSort:
+        return CountingSort(self.slots, len(self.routes), self.pull_offsets)
 
 
 def key_type(layout: PartitionLayout) -> type[np.integer]:

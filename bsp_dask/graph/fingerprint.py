@@ -11,7 +11,7 @@ from bsp_dask.runtime import Parts, each, gather
 
 
 def fingerprint(graph: Partitioned) -> dict[str, str]:
-    """Each entry is named so that a difference can be told to the user."""
+    """Snapshots store this. Each name is a phrase for the error that reports a difference."""
     return {
         "the direction": "directed" if graph.layout.directed else "undirected",
         "the number of vertices": str(graph.layout.num_vertices),

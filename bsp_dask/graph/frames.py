@@ -20,7 +20,7 @@ PIECE_ROWS = 4_000_000
 
 
 def tables_of(frame: Frame, names: Mapping[Any, str]) -> Callable[[], Parts[pa.Table]]:
-    """A recipe for the named columns, or index, of a frame, under their new names."""
+    """A function that reads the named columns, or the index, of a frame under their new names."""
     if isinstance(frame, dd.DataFrame):
         return lambda: each("read", to_table, Parts.of_frame(frame), dict(names))
     count = max(-(-len(frame) // PIECE_ROWS), min(count_cores(), len(frame) // 100_000), 1)
@@ -31,7 +31,7 @@ def tables_of(frame: Frame, names: Mapping[Any, str]) -> Callable[[], Parts[pa.T
 
 
 def vertex_tables_of(frame: Frame) -> Callable[[], Parts[pa.Table]]:
-    """A recipe for a frame that has ids in its column or index `id`."""
+    """`tables_of` for a frame that has ids in its column or index `id`."""
     require_frame(frame, "vertices")
     if "id" not in frame.columns and frame.index.name != "id":
         listed = ", ".join(map(repr, frame.columns)) or "none"

@@ -16,10 +16,8 @@ from bsp_dask.errors import Error
 from bsp_dask.graph import networkx
 from bsp_dask.graph.build.columns import find_weight, rename_roles, require_column
 from bsp_dask.graph.build.shuffle import build
-from bsp_dask.graph.derive import contraction, subgraphs
-from bsp_dask.graph.derive import simplify as operations
-from bsp_dask.graph.derive import vertex_columns as attach
-from bsp_dask.graph.derive.subgraphs import Condition
+from bsp_dask.graph.derive import contraction, filters, neighborhood, simplify, vertex_columns
+from bsp_dask.graph.derive.filters import Condition
 from bsp_dask.graph.frames import Frame, require_frame, tables_of, to_frame, vertex_tables_of
 from bsp_dask.graph.layout import Direction, Id
 from bsp_dask.graph.lookup import keys_of
@@ -27,6 +25,7 @@ from bsp_dask.graph.merging import Duplicates, How
 from bsp_dask.graph.partitioned import Partitioned, check_weights
 from bsp_dask.graph.repeatable import GraphRecipe, RepeatableGraph, RepeatableTables
 from bsp_dask.runtime import Durable, Each, each, gather, recovering
+from bsp_dask.runtime.wording import counted
 
 
 class Graph:
@@ -38,7 +37,7 @@ class Graph:
     Parameters
     ----------
     edges : pandas or Dask DataFrame
-        One row for each edge. Other columns than the ends and the weight are kept.
+        One row for each edge. Its other columns are kept too.
     vertices : pandas or Dask DataFrame, optional
         One row for each vertex, with its id in the column or index ``id``. By default the vertices
         are the ends of the edges.
@@ -110,16 +109,16 @@ class Graph:
 
     def _hold(self, recipe: GraphRecipe, description: str = "") -> None:
         self._durable = Durable(RepeatableGraph(recipe))
-        made = self._durable.get()
-        self.description: str = f"{description} {made.notes}".strip()
+        graph = self._durable.get()
+        self.description: str = f"{description} {graph.notes}".strip()
         """How `read_graph` read the input, and which columns merging left out."""
         # Plain values, so that asking for them never rebuilds anything.
-        self.num_vertices: int = made.layout.num_vertices
-        self.num_edges: int = made.num_edges
-        self.npartitions: int = made.layout.npartitions
-        self.directed: bool = made.layout.directed
-        self.weighted: bool = "weight" in made.edge_schema.names
-        self._id_type = made.layout.id_type
+        self.num_vertices: int = graph.layout.num_vertices
+        self.num_edges: int = graph.num_edges
+        self.npartitions: int = graph.layout.npartitions
+        self.directed: bool = graph.layout.directed
+        self.weighted: bool = "weight" in graph.edge_schema.names
+        self._id_type = graph.layout.id_type
 
     @property
     def _partitioned(self) -> Partitioned:
@@ -144,7 +143,7 @@ class Graph:
         return int if pa.types.is_integer(self._id_type) else str
 
     def keys(self, ids: Iterable[Id], role: str = "vertex") -> np.ndarray:
-        """The keys of a few ids. An id that is no vertex is an error, which calls it a `role`."""
+        """The keys of a few ids. An unknown id is an error, whose message calls it a `role`."""
         ids = [id.item() if isinstance(id, np.generic) else id for id in ids]
         known = sorted({id for id in ids if self._could_hold(id)})
 
@@ -179,11 +178,11 @@ class Graph:
         The condition is a pandas query, such as ``"age >= 18"``, or a function that takes a
         partition of `vertices` as a pandas frame and gives a boolean for each row.
         """
-        return self._derive(subgraphs.filter_vertices, condition)
+        return self._derive(filters.filter_vertices, condition)
 
     def filter_edges(self, condition: Condition) -> Graph:
         """Keep all vertices, and the rows of `edges` that meet a query or a function."""
-        return self._derive(subgraphs.filter_edges, condition)
+        return self._derive(filters.filter_edges, condition)
 
     def neighborhood(
         self, ids: Id | Iterable[Id], hops: int = 1, *, direction: Direction = "both"
@@ -195,24 +194,24 @@ class Graph:
             raise Error(f"direction must be 'out', 'in' or 'both', not {direction!r}.")
         several = isinstance(ids, Iterable) and not isinstance(ids, str)
         keys = self.keys(ids if several else [ids])
-        return self._derive(subgraphs.neighborhood, keys, hops, direction)
+        return self._derive(neighborhood.neighborhood, keys, hops, direction)
 
     def reverse(self) -> Graph:
-        """Turn every edge round."""
-        return self._derive(operations.reverse)
+        """Reverse every edge."""
+        return self._derive(simplify.reverse)
 
     def to_undirected(self, *, duplicates: Duplicates | None = None, weight: bool = True) -> Graph:
         """Keep one undirected edge for each pair.
 
         Where a pair's weights differ, merge them with `duplicates` or drop all with `weight=False`.
         """
-        if not self.directed and duplicates is None and (weight or not self.weighted):
+        if not self.directed and not duplicates and (weight or not self.weighted):
             return self
-        return self._derive(operations.to_undirected, duplicates, weight)
+        return self._derive(simplify.to_undirected, duplicates or {}, weight)
 
     def simple(self, *, duplicates: Duplicates | None = None, weight: bool = True) -> Graph:
         """Drop loops, and merge parallel edges. The options are those of `to_undirected`."""
-        return self._derive(operations.simple, duplicates, weight)
+        return self._derive(simplify.simple, duplicates or {}, weight)
 
     def contract(self, by: str, *, duplicates: How = "sum") -> Graph:
         """Merge the vertices that share a value of the column `by`, which becomes their id.
@@ -234,7 +233,7 @@ class Graph:
                 raise Error("The series has no name for its column. Give it one with .rename().")
             columns = columns.to_frame()
         tables = RepeatableTables(vertex_tables_of(columns))
-        return self._derive(lambda graph: attach.with_columns(graph, tables()))
+        return self._derive(lambda graph: vertex_columns.with_columns(graph, tables()))
 
     def to_networkx(self, *, limit: int = networkx.COLLECTABLE) -> Any:
         """Collect a graph of at most `limit` vertices and edges, with its columns as attributes.
@@ -254,9 +253,8 @@ class Graph:
     def _derive(self, operation: Callable[..., Partitioned], *arguments: Any) -> Graph:
         def recipe(count: int | None) -> Partitioned:
             graph = self._partitioned
-            return operation(
-                replace(graph, wanted_partitions=count) if count else graph, *arguments
-            )
+            graph = replace(graph, wanted_partitions=count or graph.wanted_partitions)
+            return operation(graph, *arguments)
 
         return Graph._of(recipe)
 
@@ -271,9 +269,7 @@ class Graph:
         )
 
     def __repr__(self) -> str:
-        kind = ("weighted, " if self.weighted else "") + (
-            "directed" if self.directed else "undirected"
-        )
-        partitions = f"{self.npartitions} partition{'s' * (self.npartitions != 1)}"
+        kind = "weighted, " * self.weighted + ("directed" if self.directed else "undirected")
+        partitions = counted(self.npartitions, "partition")
         size = f"{self.num_vertices:,} vertices, {self.num_edges:,} {kind} edges"
         return f"<Graph: {size}, {partitions}>"

@@ -45,7 +45,7 @@ def positions_in(
 
 
 def _ask_by_key(keys: np.ndarray, starts: np.ndarray, asker: int) -> dict[int, np.ndarray]:
-    # Asking itself, if only for nothing, gives a partition the types of the columns.
+    # An empty question to itself gives a partition the columns' types, even if it asks no other.
     ranges = [(asker, 0, 0), *runs(np.searchsorted(keys, starts))]
     return {p: (keys[start:stop] - starts[p]).astype(np.uint32) for p, start, stop in ranges}
 

@@ -26,7 +26,7 @@ Extra: TypeAlias = Literal["in", "out ids", "in ids"]
 
 @dataclass(frozen=True, eq=False)
 class Partitioned:
-    """The schemas leave out `id`, `src` and `dst`. Nullable means that there may be nulls."""
+    """A graph's partitions. Its schemas describe the columns other than `id`, `src` and `dst`."""
 
     layout: PartitionLayout
     vertices: Parts[Vertices]
@@ -34,9 +34,9 @@ class Partitioned:
     vertex_schema: pa.Schema
     edge_schema: pa.Schema
     num_edges: int
-    wanted_partitions: int | None
+    wanted_partitions: int | None  # what the user asked for, which derived graphs keep to
     notes: EdgeNotes = field(default_factory=EdgeNotes)
-    # Shared by all that have these edges, whatever their vertex columns.
+    # A cache, shared by all graphs that have these edges, whatever their vertex columns.
     extras: dict[Extra, Parts[Any]] = field(default_factory=dict)
 
     @property
@@ -47,10 +47,9 @@ class Partitioned:
         self, edges: Parts[Adjacency], schema: pa.Schema, assigned: Collection[str]
     ) -> Partitioned:
         """The same topology with other values in the `assigned` edge columns."""
-        ids = self.extras.copy()
-        ids.pop("in", None)
+        extras: dict[Extra, Parts[Any]] = {k: v for k, v in self.extras.items() if k != "in"}
         notes = self.notes.after_assigning(assigned)
-        return replace(self, edges=edges, edge_schema=schema, notes=notes, extras=ids)
+        return replace(self, edges=edges, edge_schema=schema, notes=notes, extras=extras)
 
     def extra(self, name: Extra) -> Parts[Any]:
         if name not in self.extras or not self.extras[name].alive:
@@ -58,14 +57,13 @@ class Partitioned:
                 self.extras[name] = persist(self.turned(self.edges))
             else:
                 edges = self.extra("in") if name == "in ids" else self.edges
-                self.extras[name] = persist(each("names", _first, self._slot_ids(edges)))
+                self.extras[name] = persist(each("names", itemgetter("id"), self._slot_ids(edges)))
         return self.extras[name]
 
     def turned(self, edges: Parts[Adjacency]) -> Parts[Adjacency]:
         lists = each("turn", _turn, self.vertices, edges)
-        return each(
-            "reverse", _assemble, self.vertices, exchange("edges", lists, len(edges), bulk=True)
-        )
+        arrived = exchange("edges", lists, len(edges), bulk=True)
+        return each("reverse", _assemble, self.vertices, arrived)
 
     def vertex_tables(self) -> Parts[pa.Table]:
         return self.vertices.view(Vertices.table)
@@ -87,7 +85,7 @@ class Partitioned:
 
 
 def count_edges(vertices: Vertices, edges: Adjacency) -> int:
-    return len(edges.slots if vertices.layout.directed else _listed(vertices, edges))
+    return len(edges.slots) if vertices.layout.directed else int(ascending(vertices, edges).sum())
 
 
 def check_weights(vertices: Vertices, edges: Adjacency) -> None:
@@ -109,14 +107,10 @@ def ascending(vertices: Vertices, edges: Adjacency) -> np.ndarray:
     return edges.slots >= np.repeat(own_slot, np.diff(edges.offsets))
 
 
-def _listed(vertices: Vertices, edges: Adjacency) -> np.ndarray:
-    return np.flatnonzero(ascending(vertices, edges))
-
-
 def _edge_table(vertices: Vertices, edges: Adjacency, slot_ids: pa.Array) -> pa.Table:
     columns = {"src": owners(edges.offsets), "dst": edges.slots, **edges.columns}
     if not vertices.layout.directed:
-        columns = take_all(columns, _listed(vertices, edges))
+        columns = take_all(columns, np.flatnonzero(ascending(vertices, edges)))
     ends = {"src": take(vertices.ids, columns["src"]), "dst": take(slot_ids, columns["dst"])}
     return to_table(columns | ends)
 
@@ -127,7 +121,3 @@ def _turn(vertices: Vertices, edges: Adjacency) -> dict[int, EdgeList]:
 
 def _assemble(vertices: Vertices, lists: dict[int, EdgeList]) -> Adjacency:
     return assemble(lists, vertices.layout, vertices.partition, ordered=True)
-
-
-def _first(columns: dict[str, pa.Array]) -> pa.Array:
-    return columns["id"]

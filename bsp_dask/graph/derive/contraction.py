@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 
 from bsp_dask.errors import Error
 from bsp_dask.graph.build.columns import check_ids
-from bsp_dask.graph.derive.simplify import rebuilt, renamed_edges
+from bsp_dask.graph.derive.repartition import relabelled_edges, repartition
 from bsp_dask.graph.layout import Vertices
 from bsp_dask.graph.merging import How
 from bsp_dask.graph.notes import EdgeNotes
@@ -24,11 +24,11 @@ def contract(graph: Partitioned, by: str, duplicates: How) -> Partitioned:
             f"The vertices have no column {by!r}; theirs are {listed}. Add it with with_columns."
         )
     labels = each("labels", _labels, graph.vertices, by)
-    edges = each("merge-edges", _merge_edges, renamed_edges(graph, labels), duplicates)
+    edges = each("merge-edges", _merge_edges, relabelled_edges(graph, labels), duplicates)
     count = graph.layout.npartitions
     sizes = exchange("sizes", each("count", _count_labels, labels, count), count, bulk=True)
     groups, notes = each("count", _add_sizes, sizes, labels), EdgeNotes(graph.notes.float32_weights)
-    return rebuilt(graph, edges, groups, duplicates=duplicates, notes=notes)
+    return repartition(graph, edges, groups, duplicates=duplicates, notes=notes)
 
 
 def _labels(vertices: Vertices, by: str) -> pa.Array:

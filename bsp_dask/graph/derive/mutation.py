@@ -1,4 +1,4 @@
-"""Adding and removing vertices and edges. It edits tables of ids, and partitions them afresh."""
+"""Adding and removing vertices and edges. It edits tables of ids, and partitions them again."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bsp_dask.errors import ProgramError
-from bsp_dask.graph.derive.simplify import rebuilt
+from bsp_dask.graph.derive.repartition import repartition
 from bsp_dask.graph.layout import PartitionLayout
 from bsp_dask.graph.lookup import positions_in
 from bsp_dask.graph.partitioned import Partitioned
@@ -69,7 +69,7 @@ def mutate(
 
     vertices = changed.view(attrgetter("vertices"))
     notes = graph.notes.after_assigning(graph.edge_schema.names if "add_edges" in kinds else ())
-    return rebuilt(graph, edges, vertices, notes=notes), changed.view(attrgetter("mail"))
+    return repartition(graph, edges, vertices, notes=notes), changed.view(attrgetter("mail"))
 
 
 def unknown_vertex(what: str, id: Any) -> ProgramError:
@@ -117,7 +117,7 @@ def _change_vertices(
 ) -> _Changed:
     only_id = vertices.select(["id"]).schema
     removed = pc.unique(_received(posted, "remove_vertices", only_id)["id"])
-    # Mail to an id that never was a vertex is not excused by a request to remove it.
+    # A message to an unknown id is still an error if some vertex asked to remove that id.
     removed = removed.filter(pc.is_in(removed, whole(vertices["id"])))
     vertices, mail = _without(vertices, removed), _without(mail, removed)
     added = _received(posted, "add_vertices", vertices.schema)
@@ -134,7 +134,7 @@ def _change_vertices(
 
 
 def _merge(old: pa.Table, new: pa.Table, by: list[str], handler: Handler | None) -> pa.Table:
-    """One row wherever a new row meets another. The old come first, then the new by value."""
+    """Append new rows, keeping one row for a repeated key: the old, or else the least new one."""
     if not new.num_rows:
         return old
     table = _stack(old, new)

@@ -1,19 +1,16 @@
-"""Graphs made from graphs. Most edit the tables of ids, and partition them afresh."""
+"""Reversing a graph, making it undirected, and dropping its loops and parallel edges."""
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
-from typing import Any
+from operator import methodcaller
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bsp_dask.graph.adjacency import Adjacency
-from bsp_dask.graph.build.shuffle import build
-from bsp_dask.graph.layout import Vertices
+from bsp_dask.graph.derive.repartition import repartition
 from bsp_dask.graph.merging import Duplicates
 from bsp_dask.graph.partitioned import Partitioned
-from bsp_dask.runtime import Parts, each
+from bsp_dask.runtime import Parts
 
 
 def reverse(graph: Partitioned) -> Partitioned:
@@ -22,47 +19,25 @@ def reverse(graph: Partitioned) -> Partitioned:
     return replace(graph, edges=graph.extra("in"), extras={"in": graph.edges})
 
 
-def to_undirected(graph: Partitioned, duplicates: Duplicates | None, weight: bool) -> Partitioned:
-    graph = graph if weight else _unweighted(graph)
-    return rebuilt(graph, graph.edge_tables(), directed=False, duplicates=duplicates)
+def to_undirected(graph: Partitioned, duplicates: Duplicates, weight: bool) -> Partitioned:
+    return _merged(graph, graph.edge_tables(), False, duplicates, weight)
 
 
-def simple(graph: Partitioned, duplicates: Duplicates | None, weight: bool) -> Partitioned:
-    graph = graph if weight else _unweighted(graph)
+def simple(graph: Partitioned, duplicates: Duplicates, weight: bool) -> Partitioned:
     edges = graph.edge_tables().view(_without_loops)
-    return rebuilt(graph, edges, duplicates={} if duplicates is None else duplicates)
+    return _merged(graph, edges, graph.layout.directed, duplicates, weight)
 
 
-def rebuilt(
-    graph: Partitioned,
-    edges: Parts[pa.Table],
-    vertices: Parts[pa.Table] | None = None,
-    **options: Any,
+def _merged(
+    graph: Partitioned, edges: Parts[pa.Table], directed: bool, duplicates: Duplicates, weight: bool
 ) -> Partitioned:
-    """A graph of these tables that is like `graph`, except as the options of `build` say."""
-    like: dict[str, Any] = {
-        "directed": graph.layout.directed,
-        "npartitions": graph.wanted_partitions,
-        "notes": graph.notes,
-    }
-    for name in options["duplicates"] if isinstance(options.get("duplicates"), Mapping) else ():
-        graph.notes.refuse_left_out(name)
-    return build(edges, vertices or graph.vertex_tables(), **like | options)
-
-
-def _unweighted(graph: Partitioned) -> Partitioned:
-    """Only fit to give its edges to `rebuilt`."""
-    edges = graph.edges.view(partial(Adjacency.without, names=["weight"]))
-    return replace(graph, edges=edges, notes=replace(graph.notes, float32_weights=False))
-
-
-def renamed_edges(graph: Partitioned, names: Parts[pa.Array]) -> Parts[pa.Table]:
-    """The edges with each vertex's name, which may be null, in place of its id."""
-    return replace(graph, vertices=each("rename", _rename, graph.vertices, names)).edge_tables()
-
-
-def _rename(vertices: Vertices, names: pa.Array) -> Vertices:
-    return replace(vertices, ids=names)
+    notes = graph.notes
+    for name in duplicates if isinstance(duplicates, Mapping) else ():
+        notes.refuse_left_out(name)
+    if not weight and "weight" in graph.edge_schema.names:
+        edges = edges.view(methodcaller("drop_columns", "weight"))
+        notes = replace(notes, float32_weights=False)
+    return repartition(graph, edges, directed=directed, duplicates=duplicates, notes=notes)
 
 
 def _without_loops(edges: pa.Table) -> pa.Table:

@@ -1,0 +1,50 @@
+"""Most operations edit a graph's tables of ids, and partition the result again."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bsp_dask.graph.build.shuffle import build
+from bsp_dask.graph.layout import Vertices
+from bsp_dask.graph.partitioned import Partitioned
+from bsp_dask.runtime import Parts, each
+
+
+def repartition(
+    graph: Partitioned,
+    edges: Parts[pa.Table],
+    vertices: Parts[pa.Table] | None = None,
+    **options: Any,
+) -> Partitioned:
+    """A graph of these tables. It is like `graph`, except for the given options of `build`."""
+    options.setdefault("directed", graph.layout.directed)
+    options.setdefault("notes", graph.notes)
+    vertices = vertices or graph.vertex_tables()
+    return build(edges, vertices, npartitions=graph.wanted_partitions, **options)
+
+
+def induced_subgraph(graph: Partitioned, kept: Parts[np.ndarray]) -> Partitioned:
+    """The vertices whose flag is set, and the edges between them."""
+    edges = relabelled_edges(graph, each("filter", _kept_ids, graph.vertices, kept))
+    vertices = each("filter", pa.Table.filter, graph.vertex_tables(), kept)
+    return repartition(graph, edges.view(_with_both_ends), vertices)
+
+
+def relabelled_edges(graph: Partitioned, labels: Parts[pa.Array]) -> Parts[pa.Table]:
+    """The edges with each vertex's label, which may be null, in place of its id."""
+    return replace(graph, vertices=each("rename", _relabel, graph.vertices, labels)).edge_tables()
+
+
+def _relabel(vertices: Vertices, labels: pa.Array) -> Vertices:
+    return replace(vertices, ids=labels)
+
+
+def _kept_ids(vertices: Vertices, kept: np.ndarray) -> pa.Array:
+    return pc.if_else(kept, vertices.ids, None)
+
+
+def _with_both_ends(edges: pa.Table) -> pa.Table:
+    return edges.filter(pc.and_(edges["src"].is_valid(), edges["dst"].is_valid()))
