@@ -65,7 +65,7 @@ class Superstep:
 
     @property
     def messages(self) -> dd.DataFrame:
-        """What the next superstep receives, indexed by destination and divided as `vertices` is.
+        """What the next superstep receives, indexed by destination and partitioned like `vertices`.
 
         The columns are the message's fields, or `message` if it has none.
         """
@@ -75,7 +75,7 @@ class Superstep:
     @cached_property
     def graph(self) -> Graph:
         """The graph as it is now, with the program's columns, to run another program on."""
-        # The recipe must not refer to `self`: in a cycle, a dropped run would keep its data.
+        # The recipe must not refer to `self`: a reference cycle would keep the data alive.
         get_tables, get_topology = self._tables, self._topology
 
         def recipe(_: int | None) -> Partitioned:
@@ -88,7 +88,7 @@ class Superstep:
     def with_vertices(self, edited: Frame) -> Superstep:
         """A fork in which some rows and columns have other values. Rows that change wake up.
 
-        `edited` has ids in its index or column `id`. What it leaves out stays as it is.
+        `edited` has ids in its index or column `id`. Other rows and columns keep their values.
         """
         edits = RepeatableTables(vertex_tables_of(edited))
 

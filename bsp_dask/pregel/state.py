@@ -1,4 +1,4 @@
-"""A run at a barrier, as it lies on the workers."""
+"""The state of a run at a barrier, as the workers hold it."""
 
 from __future__ import annotations
 
@@ -30,15 +30,15 @@ class PartitionReport:
     bytes: int = 0
     seconds: float = 0.0
     contributions: dict[str, list[Columns]] = field(default_factory=dict)
-    # What the barrier has to settle: "ids" for mail, and the kinds of request.
-    unsettled: frozenset[str] = frozenset()
-    edge_columns: frozenset[str] = frozenset()  # that were assigned
-    needs: Extra | None = None
+    sent_to_ids: bool = False
+    requests: tuple[str, ...] = ()  # the kinds of mutation that it asks for
+    edge_columns: tuple[str, ...] = ()  # the names of those that it assigned
+    unbuilt: Extra | None = None  # if set, Compute was stopped and the superstep must run again
 
 
 @dataclass(frozen=True)
 class PartitionState(Sized):
-    """One partition after a superstep. The plan rides along, so that it is sent only once."""
+    """One partition after a superstep. It keeps the plan, so that the plan is sent only once."""
 
     plan: Shipped[ProgramPlan]
     vertices: Vertices
@@ -48,17 +48,39 @@ class PartitionState(Sized):
     requests: Requests = field(default_factory=dict)
     report: PartitionReport = PartitionReport()
 
+    def after(self, context: ComputeContext, active: int, seconds: float) -> PartitionState:
+        """The next state, from what Compute wrote to `context`."""
+        if context.topology.unbuilt:
+            return replace(self, report=PartitionReport(unbuilt=context.topology.unbuilt))
+        outbox = dict(context.outbox.packets) if context.phase.sends else {}
+        sent = [(peer, packet) for peer, packets in outbox.items() for packet in packets]
+        report = PartitionReport(
+            active=active,
+            awake=len(context.halted) - int(np.count_nonzero(context.halted)),
+            messages=context.outbox.count if context.phase.sends else 0,
+            bytes=sum(packet.nbytes for peer, packet in sent if peer != self.vertices.partition),
+            seconds=seconds,
+            contributions=dict(context.contributions),
+            sent_to_ids=any(packet.by_id for _, packet in sent),
+            requests=tuple(context.requests),
+            edge_columns=tuple(context.edge_columns),
+        )
+        vertices, requests = replace(self.vertices, columns=context.columns), dict(context.requests)
+        return PartitionState(
+            self.plan, vertices, context.halted, outbox, context.edge_columns, requests, report
+        )
+
 
 @dataclass(frozen=True)
 class State:
-    """`graph` gives the topology and edge values. The vertices' values are in `blocks`."""
+    """`graph` gives the topology and edge values. The vertices' values are in `partitions`."""
 
     plan: ProgramPlan
     graph: Partitioned
-    blocks: Parts[PartitionState]
+    partitions: Parts[PartitionState]
     mail: Parts[list[Packet]]
     rows: tuple[HistoryRow, ...]
-    uses: frozenset[Extra] = frozenset()
+    extras: frozenset[Extra] = frozenset()  # those that the program has used so far
     changed_at: int | None = None  # the last superstep that changed `graph`
 
     @property
@@ -72,49 +94,27 @@ class State:
 
     @property
     def alive(self) -> bool:
-        return self.graph.alive and self.blocks.alive
+        return self.graph.alive and self.partitions.alive
+
+    def with_last_row(self, **fields: Any) -> State:
+        """The state with other values in the last row of its history."""
+        return replace(self, rows=(*self.rows[:-1], replace(self.rows[-1], **fields)))
 
     def without_past(self) -> State:
         """Let the scheduler forget the tasks that led here."""
-        graph, blocks = self.graph, cut(self.blocks)
+        graph, partitions = self.graph, cut(self.partitions)
         if self.changed_at is not None:
             extras = {name: cut(parts) for name, parts in graph.extras.items() if parts.alive}
             graph = replace(
                 graph, vertices=cut(graph.vertices), edges=cut(graph.edges), extras=extras
             )
-        return replace(self, graph=graph, blocks=blocks, mail=post(blocks))
+        return replace(self, graph=graph, partitions=partitions, mail=shuffle_mail(partitions))
 
 
-def post(blocks: Parts[PartitionState]) -> Parts[list[Packet]]:
+def shuffle_mail(partitions: Parts[PartitionState]) -> Parts[list[Packet]]:
     """The packets for each partition, in the order of their senders."""
-    return exchange("mail", blocks.view(attrgetter("outbox")), len(blocks)).view(_in_order)
+    return exchange("mail", partitions.view(attrgetter("outbox")), len(partitions)).view(_in_order)
 
 
-def _in_order(by_sender: dict[int, list[Any]]) -> list[Packet]:
+def _in_order(by_sender: dict[int, list[Packet]]) -> list[Packet]:
     return [packet for packets in by_sender.values() for packet in packets]
-
-
-def block_of(
-    before: PartitionState, work: ComputeContext, active: int, seconds: float
-) -> PartitionState:
-    if work.needs:
-        return replace(before, report=PartitionReport(needs=work.needs))
-    outbox = dict(work.outbox.packets) if work.outbox else {}
-    sent = [(peer, packet) for peer, packets in outbox.items() for packet in packets]
-    unsettled = {*work.requests} | {
-        "ids" for _, packet in sent if not isinstance(packet.to, np.ndarray)
-    }
-    report = PartitionReport(
-        active=active,
-        awake=len(work.halted) - int(np.count_nonzero(work.halted)),
-        messages=work.outbox.count if work.outbox else 0,
-        bytes=sum(packet.nbytes for peer, packet in sent if peer != work.vertices.partition),
-        seconds=seconds,
-        contributions=dict(work.contributions),
-        unsettled=frozenset(unsettled),
-        edge_columns=frozenset(work.edge_columns),
-    )
-    vertices, requests = replace(before.vertices, columns=work.columns), dict(work.requests)
-    return PartitionState(
-        before.plan, vertices, work.halted, outbox, work.edge_columns, requests, report
-    )

@@ -4,98 +4,99 @@ import time
 from contextlib import suppress
 from dataclasses import replace
 from operator import attrgetter
-from typing import Any
 
 import numpy as np
 
-from bsp_dask.graph.adjacency import Adjacency
 from bsp_dask.pregel.compute.batch import Batch
-from bsp_dask.pregel.compute.context import ComputeContext, Instructions, Needs
+from bsp_dask.pregel.compute.context import Answer, ComputeContext, Instructions
 from bsp_dask.pregel.compute.inbox import Packet, group, join
+from bsp_dask.pregel.compute.topology import RetryOnceBuilt, Topology
 from bsp_dask.pregel.compute.vertex import compute_each_vertex
+from bsp_dask.pregel.inputs import answers_for, instructions_for, topology_of
 from bsp_dask.pregel.model.plan import error_context
 from bsp_dask.pregel.model.program import Call, VertexProgram
 from bsp_dask.pregel.model.read_only import frozen
 from bsp_dask.pregel.model.reducers import Message
-from bsp_dask.pregel.state import PartitionState, State, block_of, post
-from bsp_dask.pregel.tables.asks import answers
+from bsp_dask.pregel.state import PartitionState, State, shuffle_mail
 from bsp_dask.pregel.tables.changes import apply_changes
-from bsp_dask.pregel.totals import latest_aggregates, row_of, timed
+from bsp_dask.pregel.totals import history_row, with_timings
 from bsp_dask.runtime import barrier, each
 from bsp_dask.runtime.shipping import Shipped
 
-# A local phase that never falls quiet must still reach the barrier, where a run can be stopped.
+# A local phase that never converges must still reach the barrier, where a run can be stopped.
 MAX_LOCAL_ROUNDS = 10_000
 
 
 def superstep(state: State, call: Call) -> State:
-    """The state at the next barrier."""
-    started, number, graph = time.perf_counter(), state.number + 1, state.graph
-    uses, aggregates = sorted(state.uses), latest_aggregates(state)
-    order = Instructions(
-        number, call.phase, state.last_phase, call.wake, call.arguments, aggregates, uses
-    )
-    reads = [graph.edges, *map(graph.extra, uses), *answers(state, call.phase)]
+    """Run the phase that the master calls, and return the state at the next barrier."""
+    while True:
+        started = time.perf_counter()
+        # Group, join and compute, in one task for each partition.
+        inputs = instructions_for(state, call), topology_of(state), *answers_for(state, call)
+        partitions = each("compute", _compute_partition, state.partitions, state.mail, *inputs)
 
-    # Group, join and compute, in one task for each partition.
-    blocks = each("compute", _compute, state.plan.ship(order), state.blocks, state.mail, *reads)
-    # Persist. This is the barrier.
-    totals = blocks.view(attrgetter("report"))
-    (blocks, mail), reports = barrier(blocks, post(blocks), totals=totals)
+        # Persist the new vertices and their messages. This is the barrier.
+        mail, totals = shuffle_mail(partitions), partitions.view(attrgetter("report"))
+        (partitions, mail), reports = barrier(partitions, mail, totals=totals)
 
-    if needs := {report.needs for report in reports if report.needs}:
-        return superstep(replace(state, uses=state.uses | needs), call)
-    with error_context(state.plan.program, call.phase, number):
-        rows = (*state.rows, row_of(state, call, reports))
-        state = apply_changes(replace(state, blocks=blocks, mail=mail, rows=rows), reports)
-    return timed(state, time.perf_counter() - started, reports)
-
-
-def _compute(
-    shipped: Shipped[Instructions],
-    block: PartitionState,
-    mail: list[Packet],
-    edges: Adjacency,
-    *reads: Any,
-) -> PartitionState:
-    started, plan, order = time.perf_counter(), block.plan.open(), shipped.open()
-    work = ComputeContext(plan, order, block.vertices, block.halted, edges, reads)
-    kind, active = plan.sent_by(order.previous) or work.phase.sends, 0
-    with suppress(Needs), error_context(plan.program, order.phase, order.superstep):
-        active = _apply(work, mail, kind, work.halted)
-        if work.phase.local:
-            _relax(work)
-    return block_of(block, work, active, time.perf_counter() - started)
-
-
-def _apply(
-    work: ComputeContext, mail: list[Packet], kind: Message | None, halted: np.ndarray | None
-) -> int:
-    """Run Compute on the vertices that are awake or have messages. Returns how many they are.
-
-    Senders have grouped their messages already, and addressed them by row, so the join is by
-    position. What is left to group is what came from different senders.
-    """
-    rows, positions = join(mail, halted, len(work.vertices))
-    size = len(work.vertices if rows is None else rows)
-    if size:
-        batch = Batch(work, rows, group(mail, kind, positions, work.vertices.ids, rows))
-        work.halted[slice(None) if rows is None else rows] = False
-        program, order = work.plan.program, work.order
-        method, arguments = getattr(program, order.phase), frozen(order.arguments)
-        if isinstance(program, VertexProgram):
-            compute_each_vertex(method, batch, arguments)
-        else:
-            method(batch, batch._inbox.exposed(), **arguments)
-    return size
-
-
-def _relax(work: ComputeContext) -> None:
-    """Deliver the partition's messages to itself at once, until there are none."""
-    outbox = work.outbox
-    assert outbox
-    for _ in range(min(len(work.vertices), MAX_LOCAL_ROUNDS)):
-        if not (mail := outbox.packets.pop(work.vertices.partition, None)):
+        # One pass is enough, unless Compute is the first to use in-edges or neighbours' ids.
+        unbuilt = {report.unbuilt for report in reports if report.unbuilt}
+        if not unbuilt:
             break
-        _apply(work, mail, outbox.kind, None)
+        state = replace(state, extras=state.extras | unbuilt)
+
+    with error_context(state.plan.program, call.phase, state.number + 1):
+        rows = (*state.rows, history_row(state, call, reports))
+        state = apply_changes(replace(state, partitions=partitions, mail=mail, rows=rows), reports)
+    return with_timings(state, time.perf_counter() - started, reports)
+
+
+def _compute_partition(
+    before: PartitionState,
+    mail: list[Packet],
+    shipped: Shipped[Instructions],
+    topology: Topology,
+    *answers: Answer,
+) -> PartitionState:
+    started, plan, instructions = time.perf_counter(), before.plan.open(), shipped.open()
+    context = ComputeContext(plan, instructions, before.vertices, before.halted, topology, answers)
+    kind = plan.sent_by(instructions.previous_phase) or context.phase.sends
+    active, where = 0, error_context(plan.program, instructions.phase, instructions.superstep)
+    with suppress(RetryOnceBuilt), where:
+        active = _group_join_compute(context, mail, kind, context.halted)
+        if context.phase.local:
+            _run_local_rounds(context)
+    return before.after(context, active, time.perf_counter() - started)
+
+
+def _group_join_compute(
+    context: ComputeContext, mail: list[Packet], kind: Message | None, halted: np.ndarray | None
+) -> int:
+    """Run Compute on the vertices that are awake or have messages, and return their number."""
+    # Each sender has grouped its messages by destination row, so the join is by position.
+    rows, positions = join(mail, halted, len(context.vertices))
+    active = len(context.vertices if rows is None else rows)
+    if not active:
+        return 0
+    # Finish the grouping: merge the messages that a vertex has from different senders.
+    inbox = group(mail, kind, positions, context.vertices.ids, rows)
+
+    # Compute. It writes columns and outgoing messages to the context.
+    context.set_halted(rows, False)
+    program, instructions = context.plan.program, context.instructions
+    compute, arguments = getattr(program, instructions.phase), frozen(instructions.arguments)
+    if isinstance(program, VertexProgram):
+        compute_each_vertex(compute, context, rows, inbox, arguments)
+    else:
+        compute(Batch(context, rows, inbox), inbox.as_arrays(), **arguments)
+    return active
+
+
+def _run_local_rounds(context: ComputeContext) -> None:
+    """Deliver the partition's messages to itself and compute again, until there are none."""
+    outbox = context.outbox
+    for _ in range(min(len(context.vertices), MAX_LOCAL_ROUNDS)):
+        if not (mail := outbox.packets.pop(context.vertices.partition, None)):
+            break
+        _group_join_compute(context, mail, outbox.kind, None)
     outbox.compact()

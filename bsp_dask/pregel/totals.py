@@ -2,22 +2,21 @@
 
 import copy
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from bsp_dask.errors import ProgramError
-from bsp_dask.kernels.columns import Columns, concat_all
+from bsp_dask.kernels.columns import concat_all
 from bsp_dask.pregel.model.overflow import Overflow
 from bsp_dask.pregel.model.program import Call
 from bsp_dask.pregel.model.types import has_keys
 from bsp_dask.pregel.state import PartitionReport, State
 from bsp_dask.pregel.tables.references import to_ids
-from bsp_dask.runtime import Each, Parts, each, gather
+from bsp_dask.runtime import Each, each, gather
 from bsp_dask.runtime.cluster import count_cores, count_workers
 from bsp_dask.runtime.watch.history import HistoryRow, timings
 
 
-def row_of(before: State, call: Call, reports: Sequence[PartitionReport]) -> HistoryRow:
+def history_row(before: State, call: Call, reports: Sequence[PartitionReport]) -> HistoryRow:
     return HistoryRow(
         before.number + 1,
         call.phase,
@@ -25,40 +24,34 @@ def row_of(before: State, call: Call, reports: Sequence[PartitionReport]) -> His
         awake=sum(report.awake for report in reports),
         messages=sum(report.messages for report in reports),
         bytes=sum(report.bytes for report in reports),
-        aggregates=aggregate(before, reports),
+        aggregates=_aggregate(before, reports),
     )
 
 
 def with_arguments(state: State, arguments: str) -> State:
-    """The state with the arguments of the master's call in its last row."""
-    *earlier, last = state.rows
-    return replace(state, rows=(*earlier, replace(last, arguments=arguments)))
+    return state.with_last_row(arguments=arguments)
 
 
-def timed(state: State, seconds: float, reports: Sequence[PartitionReport]) -> State:
-    """The state with the times in its last row."""
+def with_timings(state: State, seconds: float, reports: Sequence[PartitionReport]) -> State:
     times = timings(seconds, [report.seconds for report in reports], count_cores())
-    *earlier, last = state.rows
-    return replace(state, rows=(*earlier, replace(last, workers=count_workers(), **times)))
+    return state.with_last_row(workers=count_workers(), **times)
 
 
 def latest_aggregates(state: State) -> dict[str, Any]:
-    """The values at the barrier, as a copy that a program may do with as it likes."""
+    """The values at the barrier, as a copy that a program may change."""
     logged = state.rows[-1].aggregates if state.rows else {}
     if logged.keys() >= state.plan.aggregators.keys():
         return copy.deepcopy(logged)
     return _identities(state) | copy.deepcopy(logged)
 
 
-def aggregate(before: State, reports: Sequence[PartitionReport]) -> dict[str, Any]:
-    """Fold the partitions' contributions, in the order of the partitions."""
+def _aggregate(before: State, reports: Sequence[PartitionReport]) -> dict[str, Any]:
+    """Combine the partitions' contributions, in the order of the partitions."""
     values = _identities(before)
     for name, combiner in before.plan.aggregators.items():
         parts = [part for report in reports for part in report.contributions.get(name, ())]
         if parts and any(has_keys(field.type) for field in combiner.fields.values()):
-            keyed: Parts[Columns] = each(
-                "aggregate", dict, Each([combiner.subtotal(concat_all(parts))])
-            )
+            keyed: Any = each("aggregate", dict, Each([combiner.subtotal(concat_all(parts))]))
             parts = gather(to_ids(before.graph, keyed, combiner.fields))
         combiner = combiner.with_ids(before.graph.layout.id_type)
         if combiner.sticky and (last := latest_aggregates(before)[name]) != values[name]:
@@ -72,8 +65,5 @@ def aggregate(before: State, reports: Sequence[PartitionReport]) -> dict[str, An
 
 
 def _identities(state: State) -> dict[str, Any]:
-    id_type = state.graph.layout.id_type
-    return {
-        name: c.to_rows(c.with_ids(id_type).identity())[0]
-        for name, c in state.plan.aggregators.items()
-    }
+    id_type, aggregators = state.graph.layout.id_type, state.plan.aggregators
+    return {name: c.to_rows(c.with_ids(id_type).identity())[0] for name, c in aggregators.items()}

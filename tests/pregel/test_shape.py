@@ -1,5 +1,6 @@
 """A superstep is a join of messages to vertices, a groupby-apply Compute, and a persist."""
 
+import time
 from dataclasses import dataclass
 from itertools import islice, pairwise
 
@@ -95,9 +96,19 @@ def test_every_partition_has_the_declared_dtypes():
             assert frame.index.dtype == "int64"
 
 
-def test_history_has_a_row_for_each_superstep():
+def test_history_has_a_row_for_each_superstep(monkeypatch):
+    spent = []  # the clock moves only when a vertex computes, by its id + 1 seconds
+    monkeypatch.setattr(time, "perf_counter", lambda: 100.0 + sum(spent))
+
+    class Slow(Nearest):
+        @bsp.phase(sends=bsp.Group("float64"))
+        def compute(self, vertex, messages):
+            spent.append(vertex.id + 1)
+            super().compute(vertex, messages)
+
     graph = graph_of([(0, 1, 1), (0, 2, 5), (1, 2, 1), (2, 3, 1)], npartitions=4)
-    history = bsp.run(graph, Nearest()).history
+    with dask.config.set(scheduler="sync", num_workers=2):
+        history = bsp.run(graph, Slow()).history
     assert history.index.tolist() == [0, 1, 2, 3]
     assert history["phase"].tolist() == ["compute"] * 4
     assert history["active"].tolist() == [4, 2, 2, 1]
@@ -107,3 +118,9 @@ def test_history_has_a_row_for_each_superstep():
     assert (history["seconds"] >= history["slowest"]).all()
     assert (history["slowest"] >= history["mean"]).all()
     assert (history["barrier"] >= 0).all()
+    # Each partition has one vertex. The active ones are 0 to 3, then 1 and 2, 2 and 3, and 3.
+    assert history["seconds"].tolist() == [10, 5, 7, 4]
+    assert history["slowest"].tolist() == [4, 3, 4, 4]
+    assert history["mean"].tolist() == [10 / 4, 5 / 4, 7 / 4, 4 / 4]
+    # What is left after the least time in which two cores could compute: 5, 3, 4 and 4 seconds.
+    assert history["barrier"].tolist() == [5, 2, 3, 0]

@@ -1,19 +1,18 @@
-"""Messages that take an edge's value on their way: `plus=` and `times=`."""
+"""Sending along edges, with an edge column added (`plus=`) or multiplied in (`times=`)."""
 
 from collections.abc import Mapping
 from typing import TypeAlias
 
 import numpy as np
-import pyarrow as pa
 
 from bsp_dask.errors import ProgramError
 from bsp_dask.kernels.columns import Columns
 from bsp_dask.kernels.combine import PLUS, TIMES
-from bsp_dask.kernels.sorting import offsets_of, spans
 from bsp_dask.pregel.compute.context import ComputeContext
-from bsp_dask.pregel.compute.outbox import EdgeOperand, Outbox
+from bsp_dask.pregel.compute.outbox import EdgeOperand
+from bsp_dask.pregel.compute.topology import edges_of_rows
 from bsp_dask.pregel.model.reducers import Extreme, Message
-from bsp_dask.pregel.model.types import Field
+from bsp_dask.pregel.model.values import coerce
 
 # What `plus=` and `times=` take: the name of an edge column, or such names by field.
 EdgeColumns: TypeAlias = str | Mapping[str, str] | None
@@ -32,31 +31,31 @@ def terms_of(kind: Message, plus: EdgeColumns, times: EdgeColumns) -> Terms:
 
 
 def send_along(
-    work: ComputeContext,
-    outbox: Outbox,
-    side: str,
-    rows: np.ndarray | None,
-    values: Columns,
-    terms: Terms,
+    context: ComputeContext, direction: str, rows: np.ndarray | None, values: Columns, terms: Terms
 ) -> None:
-    """Send a value of each row, or of all, along its edges on one side."""
-    edges, by = work.adjacency(side), {}
-    for name, mode, column in terms:
-        if column != "weight" or "weight" in edges.columns:
-            by[name] = work.weighing(side, column, mode, outbox.kind.fields[name])
-            _refuse_overflow(values[name], by[name], edges.offsets, rows)
-        elif mode == PLUS:  # every edge weighs 1
-            ones = EdgeOperand(weights=np.broadcast_to(1, 1))
-            _refuse_overflow(values[name], ones, edges.offsets, rows)
-            values = values | {name: values[name] + 1}
-    outbox.along(edges, rows, values, by)
+    """Send a value of each row, or of all rows, along its edges."""
+    for side in context.sides(direction):
+        edges, sent, operands = context.topology.edges(side), dict(values), {}
+        for name, mode, column in terms:
+            if column != "weight" or "weight" in edges.columns:
+                field = context.outbox.kind.fields[name]
+                what = f"The message, with edge column {column!r} in it,"
+                weights = coerce(context.edge_column(side, column), field, None, what)
+                pulled = edges.pull_weights if weights is edges.columns.get("weight") else None
+                operands[name] = EdgeOperand(mode, weights, pulled)
+                _refuse_overflow(values[name], operands[name], edges.offsets, rows)
+            elif mode == PLUS:  # every edge weighs 1
+                ones = EdgeOperand(weights=np.broadcast_to(1, 1))
+                _refuse_overflow(values[name], ones, edges.offsets, rows)
+                sent[name] = values[name] + 1
+        context.outbox.along(edges, rows, sent, operands)
 
 
 def _by_field(kind: Message, option: str, given: EdgeColumns) -> Mapping[str, str]:
-    """A bare column goes with the field that Min or Max compares, or else with the only number."""
+    """A plain name applies to the field that Min or Max compares, or else to the only number."""
     if given is None:
         return {}
-    numbers = [name for name, field in kind.fields.items() if _is_number(field)]
+    numbers = [name for name, field in kind.fields.items() if field.is_number]
     if isinstance(given, str):
         meant = [*kind.fields][:1] if isinstance(kind, Extreme) else numbers
         if len(meant) > 1:
@@ -79,31 +78,25 @@ def _by_field(kind: Message, option: str, given: EdgeColumns) -> Mapping[str, st
     return given
 
 
-def _is_number(field: Field) -> bool:
-    return not field.nullable and field.type != pa.bool_()
-
-
 def _refuse_overflow(
-    values: np.ndarray, weigh: EdgeOperand, offsets: np.ndarray, rows: np.ndarray | None
+    values: np.ndarray, operand: EdgeOperand, offsets: np.ndarray, rows: np.ndarray | None
 ) -> None:
     """An integer that stands for infinity would wrap round to the least value, and win."""
-    weights = weigh.weights
+    weights = operand.weights
     if values.dtype.kind == "f" or weights is None or not len(values) or not len(weights):
         return
     limits = np.iinfo(values.dtype)
-    extremes = [weigh(value, weight) for value in _range(values) for weight in _range(weights)]
+    extremes = [operand(value, weight) for value in _range(values) for weight in _range(weights)]
     if limits.min <= min(extremes) and max(extremes) <= limits.max:
         return
 
-    # The extremes need not meet on one edge. Floats pick the suspects, and integers judge them.
-    chosen = slice(None) if rows is None else rows
-    starts = offsets[:-1][chosen].astype(np.int64)
-    degrees = offsets[1:][chosen] - starts
-    values = np.repeat(values, degrees)
-    weights = np.broadcast_to(weights, offsets[-1])[spans(starts, offsets_of(degrees))]
-    suspects = np.abs(weigh(values.astype(np.float64), weights)) > 0.99 * limits.max
+    # The extremes may be on different edges. Find the suspects in floats, and check those exactly.
+    selected, chosen = edges_of_rows(offsets, np.arange(len(values)) if rows is None else rows)
+    values = np.repeat(values, np.diff(selected))
+    weights = np.broadcast_to(weights, offsets[-1])[chosen]
+    suspects = np.abs(operand(values.astype(np.float64), weights)) > 0.99 * limits.max
     for value, weight in zip(values[suspects].tolist(), weights[suspects].tolist()):
-        if not limits.min <= weigh(value, weight) <= limits.max:
+        if not limits.min <= operand(value, weight) <= limits.max:
             raise ProgramError(
                 f"The message {value} and the edge value {weight} overflow {values.dtype}. Leave "
                 "such vertices out with where=, or declare a wider type or 'float64'."

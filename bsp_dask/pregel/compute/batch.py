@@ -1,7 +1,5 @@
 """The active vertices of a partition, as a vectorised program sees them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
@@ -12,18 +10,17 @@ import pyarrow as pa
 from bsp_dask.errors import ProgramError
 from bsp_dask.graph.layout import Direction, Id
 from bsp_dask.kernels import combine
-from bsp_dask.kernels.columns import Column, Columns, take
-from bsp_dask.kernels.hashing import chain, hash_column, uniform
+from bsp_dask.kernels.columns import Column, take
+from bsp_dask.kernels.hashing import chain, uniform
 from bsp_dask.kernels.ids import distinct, find, locate
-from bsp_dask.pregel.compute.along_edges import EdgeColumns, Terms, send_along, terms_of
+from bsp_dask.pregel.compute.along_edges import EdgeColumns, send_along, terms_of
 from bsp_dask.pregel.compute.context import ComputeContext, undeclared
 from bsp_dask.pregel.compute.edges import Edges
 from bsp_dask.pregel.compute.inbox import Inbox
-from bsp_dask.pregel.compute.outbox import Outbox
 from bsp_dask.pregel.compute.requests import request
 from bsp_dask.pregel.model.read_only import frozen
-from bsp_dask.pregel.model.reducers import Combiner, Extreme, Group, value_or_fields
-from bsp_dask.pregel.model.types import Field, Key, keys_in
+from bsp_dask.pregel.model.reducers import Extreme, Group, value_or_fields
+from bsp_dask.pregel.model.types import Field, Key
 from bsp_dask.pregel.model.values import (
     as_ids,
     check_keys,
@@ -40,17 +37,17 @@ _KEYS = Field.of_type(Key)
 
 
 class Batch:
-    """Arrays have a value for each active vertex, in id order. One value stands for all.
+    """Arrays have a value for each active vertex, in id order. A scalar is broadcast.
 
     `v[name]` reads a column, which is read-only, and `v[name] = values` replaces it.
     """
 
-    def __init__(self, work: ComputeContext, rows: np.ndarray | None, inbox: Inbox) -> None:
-        self._work, self._rows, self._inbox = work, rows, inbox
+    def __init__(self, context: ComputeContext, rows: np.ndarray | None, inbox: Inbox) -> None:
+        self._context, self._rows, self._received = context, rows, inbox.received
         self._draws = 0
 
     def __len__(self) -> int:
-        return len(self._work.vertices if self._rows is None else self._rows)
+        return len(self._context.vertices if self._rows is None else self._rows)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if not name.startswith("_"):
@@ -61,47 +58,47 @@ class Batch:
 
     @property
     def superstep(self) -> int:
-        return self._work.order.superstep
+        return self._context.instructions.superstep
 
     @property
     def num_vertices(self) -> int:
-        """Of the whole graph."""
-        return self._work.vertices.layout.num_vertices
+        """The number of vertices in the whole graph."""
+        return self._context.vertices.layout.num_vertices
 
     @property
     def directed(self) -> bool:
-        return self._work.vertices.layout.directed
+        return self._context.vertices.layout.directed
 
     @property
     def weighted(self) -> bool:
-        return "weight" in self._work.edges.columns
+        return "weight" in self._context.topology.out_edges.columns
 
     @cached_property
     def aggregates(self) -> Mapping[str, Any]:
-        """Their values at the last barrier, with ids for references."""
-        return frozen(self._work.order.aggregates)
+        """The aggregators' values at the last barrier, with ids for references."""
+        return frozen(self._context.instructions.aggregates)
 
     @cached_property
     def keys(self) -> np.ndarray:
         """Each vertex's rank among all ids: a dense int64 that orders as the id does."""
         rows = np.arange(len(self)) if self._rows is None else self._rows.astype(np.int64)
-        return expose(rows + self._work.vertices.start)
+        return expose(rows + self._context.vertices.start)
 
     @cached_property
     def ids(self) -> np.ndarray:
-        return expose(self._own(self._work.vertices.ids))
+        return expose(self._own(self._context.vertices.ids))
 
     @property
     def received(self) -> np.ndarray:
         """Whether each vertex has a message. One that has none gets the combiner's identity."""
-        return expose(self._inbox.received)
+        return expose(self._received)
 
     def __getitem__(self, name: str) -> Any:
-        return expose(self._column(name))
+        return expose(self._context.column(name, self._rows))
 
     def find(self, ids: Iterable[Id]) -> np.ndarray:
         """The position in the batch of each id, or -1."""
-        own = self._own(self._work.vertices.ids)
+        own = self._own(self._context.vertices.ids)
         listed = ids if isinstance(ids, str | int | np.ndarray | pa.Array) else [*ids]
         return find(own, as_ids(listed, own.type, None, "find"))
 
@@ -116,25 +113,27 @@ class Batch:
                 "np.bincount(edges.owner, edges[name], len(v))."
             )
         degree = np.zeros(len(self), np.float64 if weighted else np.int64)
-        for side in self._work.sides(direction):
-            offsets = self._work.adjacency(side).offsets
+        for side in self._context.sides(direction):
+            offsets = self._context.topology.edges(side).offsets
             starts, stops = self._own(offsets[:-1]), self._own(offsets[1:])
             if weighted and self.weighted:
-                degree += combine.sum_spans(self._work.edge_column(side, "weight"), starts, stops)
+                degree += combine.sum_spans(
+                    self._context.edge_column(side, "weight"), starts, stops
+                )
             else:
                 degree += stops - starts
         return degree
 
     def edges(self, direction: Direction = "out") -> Edges:
-        return Edges(self._work, self._rows, direction)
+        return Edges(self._context, self._rows, direction)
 
     def ask(self, keys: np.ndarray, name: str) -> Any:
         """A column's values at other vertices, which the phase must declare with `asks=`."""
         wanted, codes = distinct(_as_integers(keys, None, "ask"))
         at = np.empty(len(wanted), np.uint32)
-        for declared, values in self._work.answers:
-            if name in values and locate(declared, wanted, at):
-                return expose(take(values[name], take(at, codes)))
+        for answer in self._context.answers:
+            if name in answer.columns and locate(answer.keys, wanted, at):
+                return expose(take(answer.columns[name], take(at, codes)))
         raise ProgramError(
             f"It asks for {name!r} at keys that the phase does not declare. Leave out any -1, and "
             f"declare asks=bsp.Ask({name!r}, at='a column of keys') or along='out'."
@@ -143,23 +142,22 @@ class Batch:
     def random(self) -> np.ndarray:
         """Floats in [0, 1) that depend only on the seed, the id, the superstep and the draw."""
         self._draws += 1
-        return uniform(chain(self._streams, self._draws))
+        return uniform(chain(self._seeds, self._draws))
 
     # Acting
 
     def __setitem__(self, name: str, values: Any) -> None:
-        columns = self._work.plan.columns
+        columns = self._context.plan.columns
         if name not in columns:
             raise undeclared(name, columns)
         column = coerce(values, columns[name], len(self), f"Column {name!r}")
-        self._check_keys({name: column}, columns, f"Column {name!r}")
+        self._context.check_references({name: column}, columns, f"Column {name!r}")
         plain = isinstance(column, np.ndarray)  # which `assign` copies
-        self._work.assign(name, self._rows, column if plain else copied(column))
+        self._context.assign(name, self._rows, column if plain else copied(column))
 
     def vote_to_halt(self, where: Any = None) -> None:
         """Stay out of later supersteps until a message arrives."""
-        rows = self._rows_at(self._where(where, len(self)))
-        self._work.halted[slice(None) if rows is None else rows] = True
+        self._context.set_halted(self._rows_at(_positions(where, len(self))), True)
 
     def send_to_neighbors(
         self,
@@ -177,9 +175,10 @@ class Batch:
         `plus` or `times` names an edge column to add to the message, or to multiply it by. A dict
         names one for each field that is to change, as in `times={"a": "weight", "b": "weight"}`.
         """
-        chosen = self._where(where, len(self))
-        values = self._message(value, fields, len(self), chosen)
-        self._send_along(chosen, values, direction, terms_of(self._outbox.kind, plus, times))
+        chosen = _positions(where, len(self))
+        values = self._context.message(value_or_fields(value, fields), len(self), chosen)
+        terms = terms_of(self._context.outbox.kind, plus, times)
+        send_along(self._context, direction, self._rows_at(chosen), values, terms)
 
     def send(
         self,
@@ -201,22 +200,22 @@ class Batch:
             raise ProgramError("send takes its destinations as either keys= or ids=.")
         to = keys if ids is None else ids
         length = len(self) if is_scalar(to) else len(to)
-        chosen = self._where(where, length)
-        values = self._message(value, fields, length, chosen)
+        chosen = _positions(where, length)
+        values = self._context.message(value_or_fields(value, fields), length, chosen)
         senders = self._senders(sender, length, chosen)
         if ids is None:
             keys = pick(_as_integers(keys, length, "keys="), chosen)
             check_keys(keys, self.num_vertices, "send", least=0)
-            self._outbox.to_keys(keys, values, senders)
+            self._context.outbox.to_keys(keys, values, senders)
         else:
-            self._work.refuse_if_local("send to ids")
-            ids = as_ids(ids, self._work.vertices.ids.type, length, "send", chosen)
-            self._outbox.to_ids(ids, values, senders)
+            self._context.refuse_if_local("send to ids")
+            ids = as_ids(ids, self._context.vertices.ids.type, length, "send", chosen)
+            self._context.outbox.to_ids(ids, values, senders)
 
     def aggregate(self, /, **contributions: Any) -> None:
         """Contribute arrays of any length, or dicts of them by field, to aggregators."""
         for name, value in contributions.items():
-            combiner, what = self._aggregator(name), f"Aggregator {name!r}"
+            combiner, what = self._context.aggregator(name), f"Aggregator {name!r}"
             arrays = value.values() if isinstance(value, Mapping) else [value]
             lengths = [len(array) for array in arrays if not is_scalar(array)]
             if not lengths and not isinstance(combiner, Extreme):
@@ -226,82 +225,36 @@ class Batch:
                 )
             length = lengths[0] if lengths else 1
             values = combiner.coerce(value, length, what)
-            self._check_keys(values, combiner.fields, what)
+            self._context.check_references(values, combiner.fields, what)
             if length:
-                self._work.contributions[name].append(combiner.subtotal(values))
+                self._context.contributions[name].append(combiner.subtotal(values))
 
-    # Asking for changes to the graph. These take ids, since a new vertex has no key.
+    # Mutations. These take ids, since a new vertex has no key.
 
     def add_vertices(self, ids: Any, /, **columns: Any) -> None:
         """Here a column of references takes ids too."""
-        request(self._work, "add_vertices", {"id": ids}, columns, len(self))
+        request(self._context, "add_vertices", {"id": ids}, columns, len(self))
 
     def remove_vertices(self, ids: Any, /) -> None:
-        request(self._work, "remove_vertices", {"id": ids}, {}, len(self))
+        request(self._context, "remove_vertices", {"id": ids}, {}, len(self))
 
     def add_edges(self, src: Any, dst: Any, /, **columns: Any) -> None:
-        request(self._work, "add_edges", {"src": src, "dst": dst}, columns, len(self))
+        request(self._context, "add_edges", {"src": src, "dst": dst}, columns, len(self))
 
     def remove_edges(self, src: Any, dst: Any, /) -> None:
-        request(self._work, "remove_edges", {"src": src, "dst": dst}, {}, len(self))
+        request(self._context, "remove_edges", {"src": src, "dst": dst}, {}, len(self))
 
-    # What the verbs share
-
-    def _send_along(
-        self, chosen: np.ndarray | None, values: Columns, direction: Direction, terms: Terms
-    ) -> None:
-        rows = self._rows_at(chosen)
-        for side in self._work.sides(direction):
-            send_along(self._work, self._outbox, side, rows, values, terms)
+    # Helpers
 
     def _own(self, column: Column) -> Column:
         return pick(column, self._rows)
 
-    def _column(self, name: str) -> Column:
-        if name not in self._work.columns:
-            raise undeclared(name, self._work.columns)
-        return self._own(self._work.columns[name])
-
-    def _where(self, where: Any, length: int) -> np.ndarray | None:
-        if where is None:
-            return None
-        if np.size(where) and np.asarray(where).dtype != bool:
-            raise ProgramError("where= takes an array of booleans, not of positions.")
-        return np.flatnonzero(coerce(where, _FLAGS, length, "where=")).astype(np.uint32)
-
     def _rows_at(self, positions: np.ndarray | None) -> np.ndarray | None:
         return positions if self._rows is None else pick(self._rows, positions)
 
-    @property
-    def _outbox(self) -> Outbox:
-        if self._work.outbox is None:
-            raise ProgramError("It sends, but declares no messages. Add sends= to @bsp.phase.")
-        return self._work.outbox
-
-    def _aggregator(self, name: str) -> Combiner:
-        if name not in self._work.phase.aggregates:
-            raise ProgramError(
-                f"Aggregator {name!r} is not declared. Add it to this phase's aggregates=."
-            )
-        return self._work.phase.aggregates[name]
-
-    def _message(
-        self, value: Any, fields: dict[str, Any], length: int, chosen: np.ndarray | None
-    ) -> Columns:
-        kind = self._outbox.kind
-        given = kind.coerce(value_or_fields(value, fields), length, "The message")
-        values = {name: pick(column, chosen) for name, column in given.items()}
-        self._check_keys(values, kind.fields, "The message")
-        return values
-
-    def _check_keys(self, values: Columns, fields: Mapping[str, Field], what: str) -> None:
-        for name, column in values.items():
-            for keys in keys_in(fields[name].type, column):
-                check_keys(keys, self.num_vertices, what)
-
     def _senders(self, sender: Any, length: int, chosen: np.ndarray | None) -> np.ndarray | None:
-        """Their keys, if the messages are delivered in the order of their senders."""
-        if not isinstance(self._outbox.kind, Group):
+        """The senders' keys if the messages form a Group, which is ordered by them."""
+        if not isinstance(self._context.outbox.kind, Group):
             return None
         if sender is None and length != len(self):
             raise ProgramError(
@@ -317,14 +270,17 @@ class Batch:
         return np.asarray(self.keys)[at]
 
     @cached_property
-    def _streams(self) -> np.ndarray:
-        self._work.refuse_if_local("draw random numbers")
-        seed = getattr(self._work.plan.program, "seed", 0)
-        if not isinstance(seed, int | np.integer):
-            raise ProgramError(f"The seed must be an integer, not {seed!r}.")
-        return chain(
-            chain(hash_column(self._own(self._work.vertices.ids)), int(seed)), self.superstep
-        )
+    def _seeds(self) -> np.ndarray:
+        return self._context.random_seeds(self._rows)
+
+
+def _positions(where: Any, length: int) -> np.ndarray | None:
+    """The positions that a `where=` mask selects, or None for all."""
+    if where is None:
+        return None
+    if np.size(where) and np.asarray(where).dtype != bool:
+        raise ProgramError("where= takes an array of booleans, not of positions.")
+    return np.flatnonzero(coerce(where, _FLAGS, length, "where=")).astype(np.uint32)
 
 
 def _as_integers(values: Any, length: int | None, what: str) -> np.ndarray:

@@ -1,31 +1,24 @@
 """One partition during one superstep: what Compute may read, and all that it has done so far."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NoReturn
 
 import numpy as np
 
 from bsp_dask.errors import ProgramError
-from bsp_dask.graph.adjacency import Adjacency
 from bsp_dask.graph.derive.mutation import Requests
 from bsp_dask.graph.layout import Vertices
-from bsp_dask.graph.partitioned import Extra
 from bsp_dask.kernels.columns import Column, Columns, put
-from bsp_dask.pregel.compute.outbox import EdgeOperand, Outbox
+from bsp_dask.kernels.hashing import chain, hash_column
+from bsp_dask.pregel.compute.outbox import Outbox
+from bsp_dask.pregel.compute.topology import Topology, sides
 from bsp_dask.pregel.model.plan import ProgramPlan
-from bsp_dask.pregel.model.types import Field
-from bsp_dask.pregel.model.values import coerce
-
-
-class Needs(BaseException):
-    """Compute wants a part of the graph that is built on first use. The superstep starts again.
-
-    It is no `Exception`, so that a program's own `except` lets it pass.
-    """
+from bsp_dask.pregel.model.reducers import Combiner
+from bsp_dask.pregel.model.types import Field, keys_in
+from bsp_dask.pregel.model.values import check_keys, pick
 
 
 @dataclass(frozen=True)
@@ -34,36 +27,57 @@ class Instructions:
 
     superstep: int
     phase: str
-    previous: str | None  # the phase whose messages are in flight
+    previous_phase: str | None  # it sent the messages in flight
     wake: bool
     arguments: Mapping[str, Any]
     aggregates: Mapping[str, Any]
-    uses: Sequence[Extra]
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What was fetched for one `Ask`: sorted keys, and the values of its columns at them."""
+
+    keys: np.ndarray
+    columns: Columns
 
 
 class ComputeContext:
     def __init__(
         self,
         plan: ProgramPlan,
-        order: Instructions,
+        instructions: Instructions,
         vertices: Vertices,
         halted: np.ndarray,
-        edges: Adjacency,
-        reads: Sequence[Any],
+        topology: Topology,
+        answers: Sequence[Answer],
     ) -> None:
-        """`reads` has a value for each of `order.uses`, then keys and columns for each Ask."""
-        self.plan, self.order, self.phase = plan, order, plan.phases[order.phase]
-        self.vertices, self.edges = vertices, edges
-        self.extras, answers = dict(zip(order.uses, reads)), reads[len(order.uses) :]
-        self.answers: list[tuple[np.ndarray, Columns]] = [*zip(answers[::2], answers[1::2])]
-        self.halted = np.zeros_like(halted) if order.wake else halted.copy()
+        self.plan, self.phase = plan, plan.phases[instructions.phase]
+        self.instructions, self.vertices = instructions, vertices
+        self.topology, self.answers = topology, answers
+        self.halted = np.zeros_like(halted) if instructions.wake else halted.copy()
         self.columns = dict(vertices.columns)
         self.edge_columns: Columns = {}
-        self.outbox = Outbox(vertices, self.phase.sends) if self.phase.sends else None
         self.contributions: dict[str, list[Columns]] = defaultdict(list)
         self.requests: Requests = defaultdict(list)
-        self.needs: Extra | None = None  # noted too, since a bare `except` swallows `Needs`
-        self._private: set[str] = set()
+        self._copied: set[str] = set()  # the columns that may be written in place
+
+    @cached_property
+    def outbox(self) -> Outbox:
+        if self.phase.sends is None:
+            raise ProgramError("It sends, but declares no messages. Add sends= to @bsp.phase.")
+        return Outbox(self.vertices, self.phase.sends)
+
+    def aggregator(self, name: str) -> Combiner:
+        if name not in self.phase.aggregates:
+            raise ProgramError(
+                f"Aggregator {name!r} is not declared. Add it to this phase's aggregates=."
+            )
+        return self.phase.aggregates[name]
+
+    def column(self, name: str, rows: np.ndarray | None) -> Column:
+        if name not in self.columns:
+            raise undeclared(name, self.columns)
+        return pick(self.columns[name], rows)
 
     def assign(self, name: str, rows: np.ndarray | None, values: Column) -> None:
         """The old column belongs to the last superstep, so the first write here copies it."""
@@ -71,25 +85,22 @@ class ComputeContext:
         plain = isinstance(values, np.ndarray)
         if rows is None:
             self.columns[name] = values.copy() if plain else values
-            self._private.discard(name)
-        elif name in self._private and plain and isinstance(column, np.ndarray):
+            self._copied.discard(name)
+        elif name in self._copied and plain and isinstance(column, np.ndarray):
             column[rows] = values
         else:
             self.columns[name] = put(column, rows, values)
-            self._private.add(name)
+            self._copied.add(name)
+
+    def set_halted(self, rows: np.ndarray | None, halted: bool) -> None:
+        self.halted[slice(None) if rows is None else rows] = halted
 
     def sides(self, direction: str) -> list[str]:
-        """The sets of edges that a direction stands for."""
-        if direction not in ("out", "in", "both"):
-            raise ProgramError(f"A direction is 'out', 'in' or 'both', not {direction!r}.")
         return sides(direction, self.vertices.layout.directed)
-
-    def adjacency(self, side: str) -> Adjacency:
-        return self.edges if side == "out" else self.extra("in")
 
     def edge_column(self, side: str, name: str) -> Column:
         """Without weights, every edge weighs 1."""
-        edges = self.adjacency(side)
+        edges = self.topology.edges(side)
         columns = edges.columns | (self.edge_columns if side == "out" else {})
         if name == "weight" and name not in columns:
             return np.broadcast_to(1.0, len(edges.slots))
@@ -102,29 +113,30 @@ class ComputeContext:
         self.plan.notes.refuse_left_out(name, ProgramError)
         raise undeclared(name, self.plan.edge_columns, "edge_state")
 
-    def weighing(self, side: str, name: str, mode: int, field: Field) -> EdgeOperand:
-        """An edge column in the type of the field that it weighs."""
-        column, edges = self.edge_column(side, name), self.adjacency(side)
-        weights = coerce(column, field, None, f"The message, with edge column {name!r} in it,")
-        return EdgeOperand(
-            mode, weights, edges.pull_weights if weights is edges.columns.get("weight") else None
-        )
+    def message(self, value: Any, length: int, chosen: np.ndarray | None = None) -> Columns:
+        """The checked fields of `length` messages, or of the `chosen` among them."""
+        given = self.outbox.kind.coerce(value, length, "The message")
+        values = {name: pick(column, chosen) for name, column in given.items()}
+        self.check_references(values, self.outbox.kind.fields, "The message")
+        return values
 
-    def extra(self, name: Any) -> Any:
-        if name not in self.extras:
-            self.needs = name
-            raise Needs(name)
-        return self.extras[name]
+    def check_references(self, values: Columns, fields: Mapping[str, Field], what: str) -> None:
+        for name, column in values.items():
+            for keys in keys_in(fields[name].type, column):
+                check_keys(keys, self.vertices.layout.num_vertices, what)
+
+    def random_seeds(self, rows: np.ndarray | None) -> np.ndarray:
+        """For each row, a hash of its id, the program's seed and the superstep."""
+        self.refuse_if_local("draw random numbers")
+        seed = getattr(self.plan.program, "seed", 0)
+        if not isinstance(seed, int | np.integer):
+            raise ProgramError(f"The seed must be an integer, not {seed!r}.")
+        hashes = hash_column(pick(self.vertices.ids, rows))
+        return chain(chain(hashes, int(seed)), self.instructions.superstep)
 
     def refuse_if_local(self, verb: str) -> None:
         if self.phase.local:
             raise ProgramError(f"A local phase cannot {verb}: it may compute a vertex many times.")
-
-
-def sides(direction: str, directed: bool) -> list[str]:
-    if not directed:
-        return ["out"]
-    return ["out", "in"] if direction == "both" else [direction]
 
 
 def undeclared(name: Any, columns: Mapping[str, Any], attribute: str = "state") -> ProgramError:

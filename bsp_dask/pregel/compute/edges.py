@@ -9,31 +9,30 @@ import numpy as np
 from bsp_dask.errors import ProgramError
 from bsp_dask.kernels.columns import Column, concat, put, take
 from bsp_dask.kernels.ids import distinct
-from bsp_dask.kernels.sorting import CountingSort, offsets_of, owners, spans
+from bsp_dask.kernels.sorting import CountingSort, owners
 from bsp_dask.pregel.compute.context import ComputeContext
-from bsp_dask.pregel.model.values import coerce, expose
+from bsp_dask.pregel.compute.topology import edges_of_rows
+from bsp_dask.pregel.model.values import coerce, expose, pick
 
 
 class Edges:
-    """Those of vertex i of the batch are `offsets[i]` to `offsets[i + 1]`, by their other end.
+    """Vertex i of the batch has the edges `offsets[i]` to `offsets[i + 1]`, sorted by other end.
 
     With the direction "both", a vertex's out-edges come before its in-edges. `edges[name]` reads a
     column. Assigning to it changes out-edges, and in an undirected graph both of their ends.
     """
 
-    def __init__(self, work: ComputeContext, rows: np.ndarray | None, direction: str) -> None:
-        self._work = work
+    def __init__(self, context: ComputeContext, rows: np.ndarray | None, direction: str) -> None:
+        self._context, self._topology = context, context.topology
         self._offsets: list[np.ndarray] = []
         self._chosen: dict[str, np.ndarray | None] = {}  # positions by side, or None for all
-        for side in work.sides(direction):
-            offsets = work.adjacency(side).offsets
+        for side in context.sides(direction):
+            offsets = context.topology.edges(side).offsets
             if rows is None:
-                self._offsets.append(offsets.astype(np.int64))
-                self._chosen[side] = None
+                offsets, self._chosen[side] = offsets.astype(np.int64), None
             else:
-                starts = offsets[rows].astype(np.int64)
-                self._offsets.append(offsets_of(offsets[1:][rows] - starts))
-                self._chosen[side] = spans(starts, self._offsets[-1])
+                offsets, self._chosen[side] = edges_of_rows(offsets, rows)
+            self._offsets.append(offsets)
         self.offsets = expose(np.sum(self._offsets, axis=0))
 
     def __len__(self) -> int:
@@ -47,8 +46,8 @@ class Edges:
     @cached_property
     def keys(self) -> np.ndarray:
         """The key of each edge's other end."""
-        layout = self._work.vertices.layout
-        return expose(self._by_slot(lambda side: self._work.adjacency(side).slot_keys(layout)))
+        layout = self._context.vertices.layout
+        return expose(self._by_slot(lambda side: self._topology.edges(side).slot_keys(layout)))
 
     @cached_property
     def neighbors(self) -> tuple[np.ndarray, np.ndarray]:
@@ -60,40 +59,38 @@ class Edges:
         if others or chosen is not None:
             keys, positions = distinct(self.keys)
         else:
-            edges = self._work.adjacency(side)
-            keys, positions = edges.slot_keys(self._work.vertices.layout), edges.slots
+            edges = self._topology.edges(side)
+            keys, positions = edges.slot_keys(self._context.vertices.layout), edges.slots
         return expose(keys), expose(positions)
 
     @cached_property
     def ids(self) -> np.ndarray:
         """The id of each edge's other end."""
-        return expose(self._by_slot(lambda side: self._work.extra(f"{side} ids")))
+        return expose(self._by_slot(self._topology.neighbor_ids))
 
     def __getitem__(self, name: str) -> Any:
         return expose(self._column(name))
 
     def __setitem__(self, name: str, values: Any) -> None:
-        work = self._work
-        work.refuse_if_local("change edges")
+        context = self._context
+        context.refuse_if_local("change edges")
         if [*self._chosen] != ["out"]:
             raise ProgramError("A vertex can change only its out-edges.")
-        if name not in work.plan.edge_columns:
-            work.refuse_edge_column(name)
-        column = coerce(values, work.plan.edge_columns[name], len(self), f"Edge column {name!r}")
-        chosen = self._of("out", np.arange(len(work.edges.slots)))
-        work.edge_columns[name] = put(work.edge_column("out", name), chosen, column)
+        if name not in context.plan.edge_columns:
+            context.refuse_edge_column(name)
+        column = coerce(values, context.plan.edge_columns[name], len(self), f"Edge column {name!r}")
+        chosen = self._pick("out", np.arange(len(self._topology.out_edges.slots)))
+        context.edge_columns[name] = put(context.edge_column("out", name), chosen, column)
 
     def _column(self, name: str) -> Column:
-        return self._merge(
-            [self._of(side, self._work.edge_column(side, name)) for side in self._chosen]
-        )
+        read = self._context.edge_column
+        return self._merge([self._pick(side, read(side, name)) for side in self._chosen])
 
-    def _of(self, side: str, column: Column) -> Column:
-        chosen = self._chosen[side]
-        return column if chosen is None else take(column, chosen)
+    def _pick(self, side: str, column: Column) -> Column:
+        return pick(column, self._chosen[side])
 
     def _by_slot(self, values: Callable[[str], Column]) -> Column:
-        slots = {side: self._of(side, self._work.adjacency(side).slots) for side in self._chosen}
+        slots = {side: self._pick(side, self._topology.edges(side).slots) for side in self._chosen}
         return self._merge([take(values(side), slots[side]) for side in slots])
 
     def _merge(self, columns: list[Column]) -> Column:

@@ -1,7 +1,5 @@
 """Messages at their destination: grouped by vertex, and joined to the vertices by position."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
@@ -16,7 +14,7 @@ from bsp_dask.kernels.ids import distinct
 from bsp_dask.kernels.jit import read_only
 from bsp_dask.kernels.sorting import CountingSort, owners
 from bsp_dask.pregel.model.overflow import Overflow
-from bsp_dask.pregel.model.reducers import MESSAGE, Combiner, Message, joined
+from bsp_dask.pregel.model.reducers import MESSAGE, Combiner, Message, concat_addressed
 from bsp_dask.pregel.model.values import expose, pick
 from bsp_dask.runtime import Sized
 
@@ -27,15 +25,18 @@ NO_ROWS = np.empty(0, np.uint32)
 class Packet(Sized):
     """Messages from one partition to another."""
 
-    to: Column  # rows there; or, until the barrier has looked them up, ids in an Arrow array
+    to: Column  # the receiver's rows, or an Arrow array of ids until the barrier looks them up
     values: Columns
     senders: np.ndarray | None = None  # their keys, if the messages are to be delivered uncombined
 
     @property
+    def by_id(self) -> bool:
+        return not isinstance(self.to, np.ndarray)
+
+    @property
     def nbytes(self) -> int:
-        return sum(
-            c.nbytes for c in (self.to, self.senders, *self.values.values()) if c is not None
-        )
+        columns = (self.to, self.senders, *self.values.values())
+        return sum(column.nbytes for column in columns if column is not None)
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ class Inbox:
     received: np.ndarray
     offsets: np.ndarray | None = None
 
-    def exposed(self) -> Any:
+    def as_arrays(self) -> Any:
         """As a vectorised program gets them."""
         if self.kind is None:
             return None
@@ -79,7 +80,7 @@ class Inbox:
         values = columns[MESSAGE] if self.kind.single else columns
         return values if self.offsets is None else Groups(values, read_only(self.offsets))
 
-    def lists(self) -> list[list[Any]]:
+    def as_lists(self) -> list[list[Any]]:
         """As a per-vertex program gets them."""
         rows = self.kind.to_rows(self.values) if self.kind else [None] * len(self.received)
         if self.offsets is None:
@@ -90,7 +91,7 @@ class Inbox:
 def join(
     packets: Sequence[Packet], halted: np.ndarray | None, size: int
 ) -> tuple[np.ndarray | None, list[np.ndarray]]:
-    """The active rows, or None for all, and by packet the position among them of each destination.
+    """Find the active rows (None for all), and each message's position among them, by packet.
 
     Without `halted`, only messages make a vertex active.
     """
@@ -103,6 +104,7 @@ def join(
 
 
 def by_packet(positions: np.ndarray, packets: Sequence[Packet]) -> list[np.ndarray]:
+    """Split an array with a value for each message into an array for each packet."""
     stops = accumulate((len(packet.to) for packet in packets), initial=0)
     return [positions[start:stop] for start, stop in pairwise(stops)]
 
@@ -110,7 +112,7 @@ def by_packet(positions: np.ndarray, packets: Sequence[Packet]) -> list[np.ndarr
 def group(
     packets: Sequence[Packet],
     kind: Message | None,
-    places: Sequence[np.ndarray],
+    positions: Sequence[np.ndarray],
     ids: pa.Array,
     rows: np.ndarray | None = None,
 ) -> Inbox:
@@ -118,20 +120,19 @@ def group(
     size = len(ids if rows is None else rows)
     if kind is None:
         return Inbox(None, {}, np.zeros(size, bool))
-    parts = [(at, packet.values) for at, packet in zip(places, packets)] or [
-        (NO_ROWS, kind.nothing())
-    ]
+    parts = [(at, packet.values) for at, packet in zip(positions, packets)]
+    parts = parts or [(NO_ROWS, kind.from_rows([], "No message"))]
     if isinstance(kind, Combiner):
         try:
-            return Inbox(kind, *kind.combine_all(parts, size))
+            return Inbox(kind, *kind.combine(parts, size))
         except Overflow as error:
             id = pick(ids, rows)[error.position].as_py()
             raise ProgramError(f"The messages to vertex {id!r}: {error}") from None
-    positions, values = joined(parts)
+    to, values = concat_addressed(parts)
     if packets and packets[0].senders is not None:
         senders, codes = distinct(*(packet.senders for packet in packets))  # type: ignore[arg-type]
         by_sender = CountingSort(codes, len(senders)).order
-        positions, values = positions[by_sender], take_all(values, by_sender)
-    sort = CountingSort(positions, size)
+        to, values = to[by_sender], take_all(values, by_sender)
+    sort = CountingSort(to, size)
     offsets = sort.offsets.astype(np.int64)
     return Inbox(kind, sort.apply_all(values), np.diff(offsets) > 0, offsets)

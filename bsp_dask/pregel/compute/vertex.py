@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from operator import itemgetter
 from typing import Any
 
@@ -13,77 +13,83 @@ import pyarrow as pa
 
 from bsp_dask.errors import ProgramError
 from bsp_dask.graph.layout import Direction, Id
-from bsp_dask.kernels.columns import Column
+from bsp_dask.kernels.columns import Column, take
 from bsp_dask.kernels.hashing import chain, uniform
-from bsp_dask.pregel.compute.along_edges import EdgeColumns, Terms, terms_of
+from bsp_dask.pregel.compute.along_edges import EdgeColumns, Terms, send_along, terms_of
 from bsp_dask.pregel.compute.batch import Batch
+from bsp_dask.pregel.compute.context import ComputeContext
+from bsp_dask.pregel.compute.inbox import Inbox
 from bsp_dask.pregel.model.read_only import copy_now, frozen
 from bsp_dask.pregel.model.reducers import value_or_fields
 from bsp_dask.pregel.model.values import to_list
 
 
 def compute_each_vertex(
-    method: Callable[..., None], batch: Batch, arguments: Mapping[str, Any]
+    method: Callable[..., None],
+    context: ComputeContext,
+    rows: np.ndarray | None,
+    inbox: Inbox,
+    arguments: Mapping[str, Any],
 ) -> None:
-    """Call a phase for each vertex, and then carry out all that they did."""
-    notes = _Notes(batch)
-    for position, (id, messages) in enumerate(zip(batch.ids.tolist(), batch._inbox.lists())):
+    """Call a phase for each active vertex, and then apply all that they did in bulk."""
+    buffer = _Buffer(context, rows, inbox)
+    for position, (id, messages) in enumerate(zip(buffer.batch.ids.tolist(), inbox.as_lists())):
         try:
-            method(Vertex(notes, position, id), messages, **arguments)
+            method(Vertex(buffer, position, id), messages, **arguments)
         except ProgramError as error:
             error.args = (f"At vertex {id!r}: {error}",)
             raise
         except Exception as error:
             error.add_note(f"at vertex {id!r}")
             raise
-    notes.carry_out()
+    buffer.flush()
 
 
 class Vertex:
     """One vertex. `vertex[name]` reads or assigns a column."""
 
-    __slots__ = ("_draws", "_last_route", "_notes", "_position", "_turn", "_weighed", "id")
+    __slots__ = ("_buffer", "_draws", "_last_route", "_position", "_terms", "_turn", "id")
 
-    def __init__(self, notes: _Notes, position: int, id: Id) -> None:
-        self._notes, self._position, self.id = notes, position, id
+    def __init__(self, buffer: _Buffer, position: int, id: Id) -> None:
+        self._buffer, self._position, self.id = buffer, position, id
         self._draws = self._turn = 0
         self._last_route: Any = None
-        self._weighed: Terms = ()  # what its messages have taken from edge columns
+        self._terms: Terms = ()  # the edge columns that it has sent with
 
     @property
     def superstep(self) -> int:
-        return self._notes.batch.superstep
+        return self._buffer.batch.superstep
 
     @property
     def num_vertices(self) -> int:
-        return self._notes.batch.num_vertices
+        return self._buffer.batch.num_vertices
 
     @property
     def aggregates(self) -> Mapping[str, Any]:
-        """Their values at the last barrier."""
-        return self._notes.batch.aggregates
+        """The aggregators' values at the last barrier."""
+        return self._buffer.batch.aggregates
 
     @property
     def edges(self) -> list[Edge]:
         """The out-edges, by destination."""
-        return self._notes.outgoing.leaving(self)
+        return self._buffer.outgoing.leaving(self, self._position)
 
     @property
     def in_edges(self) -> list[Edge]:
         """The in-edges, by source."""
-        return self._notes.incoming.arriving(self)
+        return self._buffer.incoming.arriving(self, self._position)
 
     def degree(self, direction: Direction = "out") -> int:
-        return self._notes.degrees[direction][self._position]
+        return self._buffer.degrees[direction][self._position]
 
     def __getitem__(self, name: str) -> Any:
-        return self._notes.columns[name][self._position]
+        return self._buffer.columns[name][self._position]
 
     def __setitem__(self, name: str, value: Any) -> None:
-        self._notes.columns.assign(name, self._position, value)
+        self._buffer.columns.assign(name, self._position, value)
 
     def vote_to_halt(self) -> None:
-        self._notes.halted[self._position] = True
+        self._buffer.halted[self._position] = True
 
     def send(self, id: Id, value: Any = None, /, **fields: Any) -> None:
         """Send a value, or fields, to any vertex."""
@@ -100,19 +106,19 @@ class Vertex:
         **fields: Any,
     ) -> None:
         """Send along each edge. `plus` or `times` names an edge column, or one for each field."""
-        terms = () if plus is None and times is None else self._notes.terms(plus, times)
-        self._weighed += terms
+        terms = () if plus is None and times is None else self._buffer.terms(plus, times)
+        self._terms += terms
         self._post((direction, terms), None, value, fields)
 
     def aggregate(self, /, **contributions: Any) -> None:
         for name, value in contributions.items():
-            self._notes.contributions[name].append(copy_now(value))
+            self._buffer.contributions[name].append(copy_now(value))
 
     def random(self) -> float:
         """A float in [0, 1) that depends only on the seed, the id, the superstep and the draw."""
         self._draws += 1
-        stream = self._notes.batch._streams[self._position : self._position + 1]
-        return float(uniform(chain(stream, self._draws))[0])
+        seed = self._buffer.seeds[self._position : self._position + 1]
+        return float(uniform(chain(seed, self._draws))[0])
 
     def add_vertex(self, id: Id, /, **columns: Any) -> None:
         self._request("add_vertices", (id,), columns)
@@ -127,14 +133,15 @@ class Vertex:
         self._request("remove_edges", (src, dst), {})
 
     def _post(self, route: Any, to: Id | None, value: Any, fields: dict[str, Any]) -> None:
-        # All vertices' messages of one turn and route go in one call, and turns keep their order.
+        # A route is a direction with its terms, or None for an id. The messages of one turn and
+        # route are sent in one call, and the turns in order, so each sender's order is kept.
         self._turn += route is not None or self._last_route is not None
         self._last_route = route
         message = copy_now(value_or_fields(value, fields) if fields else value)
-        self._notes.messages[self._turn, route].extend((self._position, to, message))
+        self._buffer.messages[self._turn, route].extend((self._position, to, message))
 
     def _request(self, verb: str, ids: tuple[Id, ...], columns: dict[str, Any]) -> None:
-        self._notes.requests[verb, *columns].append((*ids, *map(copy_now, columns.values())))
+        self._buffer.requests[verb, *columns].append((*ids, *map(copy_now, columns.values())))
 
 
 class Edge:
@@ -152,8 +159,8 @@ class Edge:
     def __setitem__(self, name: str, value: Any) -> None:
         if not self._columns.writable:
             raise ProgramError("A vertex can change only its out-edges.")
-        # Its messages leave later, and would take the new value.
-        if self._vertex._weighed and any(name == column for *_, column in self._vertex._weighed):
+        # Its messages are buffered, and would be sent with the new value.
+        if self._vertex._terms and any(name == column for *_, column in self._vertex._terms):
             raise ProgramError(
                 f"It assigns the edge column {name!r} after sending with it as plus= or times=. "
                 "Assign first, or send to each edge.dst in turn."
@@ -206,36 +213,32 @@ class _EdgeLists:
         self.offsets, self.others = self.edges.offsets.tolist(), self.edges.ids.tolist()
         self.columns = _Lists(self.edges._column, writable=direction == "out")
 
-    def leaving(self, vertex: Vertex) -> list[Edge]:
-        return [
-            Edge(vertex, self.columns, i, vertex.id, self.others[i]) for i in self._span(vertex)
-        ]
+    def leaving(self, vertex: Vertex, position: int) -> list[Edge]:
+        span = range(self.offsets[position], self.offsets[position + 1])
+        return [Edge(vertex, self.columns, i, vertex.id, self.others[i]) for i in span]
 
-    def arriving(self, vertex: Vertex) -> list[Edge]:
-        return [
-            Edge(vertex, self.columns, i, self.others[i], vertex.id) for i in self._span(vertex)
-        ]
-
-    def _span(self, vertex: Vertex) -> range:
-        return range(self.offsets[vertex._position], self.offsets[vertex._position + 1])
+    def arriving(self, vertex: Vertex, position: int) -> list[Edge]:
+        span = range(self.offsets[position], self.offsets[position + 1])
+        return [Edge(vertex, self.columns, i, self.others[i], vertex.id) for i in span]
 
 
-class _Notes:
-    """What the vertices of a batch did, to be done in bulk once all have computed."""
+class _Buffer:
+    """What the vertices of a batch did, kept to be applied in bulk once all have computed."""
 
-    def __init__(self, batch: Batch) -> None:
-        self.batch = batch
-        self.columns = _Lists(batch._column, writable=True)
+    def __init__(self, context: ComputeContext, rows: np.ndarray | None, inbox: Inbox) -> None:
+        self._context, self._rows = context, rows
+        self.batch = batch = Batch(context, rows, inbox)
+        self.columns = _Lists(partial(context.column, rows=rows), writable=True)
         self.degrees = _Lists(batch.degree)  # type: ignore[arg-type]
         self.halted = np.zeros(len(batch), bool)
-        # Sender, destination and value, end to end: a tuple each would burden the collector.
+        # Flat lists of sender, destination, value. A tuple each would slow the garbage collector.
         self.messages: dict[tuple[int, Any], list[Any]] = defaultdict(list)
         self.contributions: dict[str, list[Any]] = defaultdict(list)
         self.requests: dict[tuple[str, ...], list[tuple[Any, ...]]] = defaultdict(list)
         self._terms: dict[Any, Terms] = {}
 
     def terms(self, plus: EdgeColumns, times: EdgeColumns) -> Terms:
-        """`terms_of`, which is too slow to call for each vertex."""
+        """A cache of `terms_of`, which is too slow to call for each vertex."""
         try:
             return self._terms[plus, times]
         except KeyError:
@@ -243,8 +246,12 @@ class _Notes:
         except TypeError:  # a dict has no hash
             given = repr((plus, times))
         if given not in self._terms:
-            self._terms[given] = terms_of(self.batch._outbox.kind, plus, times)
+            self._terms[given] = terms_of(self._context.outbox.kind, plus, times)
         return self._terms[given]
+
+    @cached_property
+    def seeds(self) -> np.ndarray:
+        return self._context.random_seeds(self._rows)
 
     @cached_property
     def outgoing(self) -> _EdgeLists:
@@ -254,7 +261,7 @@ class _Notes:
     def incoming(self) -> _EdgeLists:
         return _EdgeLists(self.batch, "in") if self.batch.directed else self.outgoing
 
-    def carry_out(self) -> None:
+    def flush(self) -> None:
         for name, values in self.columns.changed().items():
             self.batch[name] = values
         if "outgoing" in vars(self):
@@ -265,7 +272,7 @@ class _Notes:
             posted = self.messages[turn, route]
             self._send(route, posted[0::3], posted[1::3], posted[2::3])
         for name, rows in self.contributions.items():
-            combiner = self.batch._aggregator(name)
+            combiner = self._context.aggregator(name)
             self.batch.aggregate(**{name: combiner.by_field(rows, f"Aggregator {name!r}")})
         for (verb, *names), requests in self.requests.items():
             lists = [*map(list, zip(*requests))]
@@ -273,9 +280,11 @@ class _Notes:
             getattr(self.batch, verb)(*lists[:ends], **dict(zip(names, lists[ends:])))
 
     def _send(self, route: Any, senders: list[int], ids: list[Id], rows: list[Any]) -> None:
-        values = self.batch._outbox.kind.by_field(rows, "The message")
+        values = self._context.outbox.kind.by_field(rows, "The message")
         if route is None:
             self.batch.send(values, ids=ids, sender=senders)
         else:
-            columns = self.batch._message(values, {}, len(senders), None)
-            self.batch._send_along(np.array(senders, np.uint32), columns, *route)
+            (direction, terms), at = route, np.array(senders, np.uint32)
+            columns = self._context.message(values, len(at))
+            at = at if self._rows is None else take(self._rows, at)
+            send_along(self._context, direction, at, columns, terms)

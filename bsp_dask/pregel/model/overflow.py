@@ -2,7 +2,7 @@
 
 A sum that wraps is still right modulo 2**64. So it is exact whenever the true total fits its type,
 in whatever order it was added, and the only question is whether it does. To answer that, the terms'
-high 32 bits are added apart, where they have room.
+high 32 bits are added separately, where they cannot overflow.
 """
 
 from collections.abc import Sequence
@@ -14,12 +14,12 @@ from bsp_dask.errors import ProgramError
 from bsp_dask.kernels.columns import Column, bits
 from bsp_dask.kernels.combine import fold_integers
 
-# One field of some messages, after the position that each one goes to.
+# The position that each message goes to, and one field of the messages.
 Part: TypeAlias = tuple[np.ndarray, np.ndarray]
 
 
 class Overflow(ProgramError):
-    """A combined value does not fit its type. `position` says which of several."""
+    """A combined value does not fit its type. `position` is its index in the result."""
 
     position = 0
 

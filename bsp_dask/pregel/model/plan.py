@@ -1,4 +1,4 @@
-"""A program fitted to a graph: the type of every column, message and aggregate."""
+"""A program bound to a graph: the type of every column, message and aggregate."""
 
 from __future__ import annotations
 
@@ -34,52 +34,32 @@ class ProgramPlan:
     @staticmethod
     def of(program: Program, graph: Partitioned) -> ProgramPlan:
         with error_context(program):
-            plan = ProgramPlan(
-                program,
-                _fields(graph.vertex_schema, program.state, ("id", HALTED)),
-                _fields(graph.edge_schema, program.edge_state, ("src", "dst")),
-                phases_of(program),
-                {},
-                graph.notes,
-            )
-            if "weight" in plan.edge_columns:
-                plan.edge_columns["weight"] = _as_weight(plan.edge_columns["weight"])
-            if isinstance(program, VertexProgram):
-                plan = plan._with_ids(graph.layout.id_type)
-            plan._gather_aggregators()
+            columns = _fields(graph.vertex_schema, program.state, ("id", HALTED))
+            edge_columns = _fields(graph.edge_schema, program.edge_state, ("src", "dst"))
+            if "weight" in edge_columns:
+                edge_columns["weight"] = _as_weight(edge_columns["weight"])
+            phases = phases_of(program)
+            if isinstance(program, VertexProgram):  # it sees only ids, so references are ids
+                id_type = graph.layout.id_type
+                columns, edge_columns = _bind(columns, id_type), _bind(edge_columns, id_type)
+                phases = {name: _bind_phase(phase, id_type) for name, phase in phases.items()}
+            aggregators = _aggregators(phases)
+            plan = ProgramPlan(program, columns, edge_columns, phases, aggregators, graph.notes)
             plan._check()
             return plan
 
     def sent_by(self, phase: str | None) -> Message | None:
         return None if phase is None else self.phases[phase].sends
 
+    def message_fields(self, phase: str | None) -> dict[str, Field]:
+        kind = self.sent_by(phase)
+        return kind.fields if kind else {}
+
     def ship(self, value: Any) -> Shipped[Any]:
-        """Pack a value that may refer to the program's modules."""
+        """Serialise a value for the workers, with the program's modules."""
         parameters = getattr(self.program, "__dict__", {}).values()
         with error_context(self.program):
             return Shipped(value, *type(self.program).__mro__, *parameters)
-
-    def _with_ids(self, id_type: pa.DataType) -> ProgramPlan:
-        """A per-vertex program sees only ids, so its references are held as ids."""
-
-        def bind(declared: Mapping[str, Any]) -> dict[str, Any]:
-            return {name: value.with_ids(id_type) for name, value in declared.items()}
-
-        phases = {
-            name: replace(
-                p, sends=p.sends and p.sends.with_ids(id_type), aggregates=bind(p.aggregates)
-            )
-            for name, p in self.phases.items()
-        }
-        return replace(
-            self, columns=bind(self.columns), edge_columns=bind(self.edge_columns), phases=phases
-        )
-
-    def _gather_aggregators(self) -> None:
-        for phase in self.phases.values():
-            for name, combiner in phase.aggregates.items():
-                if self.aggregators.setdefault(name, combiner) != combiner:
-                    raise ProgramError(f"Its phases declare {name!r} differently. Rename one.")
 
     def _check(self) -> None:
         if self.program.missing not in get_args(Missing):
@@ -101,8 +81,26 @@ class ProgramPlan:
                 )
 
 
+def _bind(declared: Mapping[str, Any], id_type: pa.DataType) -> dict[str, Any]:
+    return {name: value.with_ids(id_type) for name, value in declared.items()}
+
+
+def _bind_phase(phase: Phase, id_type: pa.DataType) -> Phase:
+    sends = phase.sends and phase.sends.with_ids(id_type)
+    return replace(phase, sends=sends, aggregates=_bind(phase.aggregates, id_type))
+
+
+def _aggregators(phases: Mapping[str, Phase]) -> dict[str, Combiner]:
+    aggregators: dict[str, Combiner] = {}
+    for phase in phases.values():
+        for name, combiner in phase.aggregates.items():
+            if aggregators.setdefault(name, combiner) != combiner:
+                raise ProgramError(f"Its phases declare {name!r} differently. Rename one.")
+    return aggregators
+
+
 def _as_weight(field: Field) -> Field:
-    """Weights are floats however they are declared, and a new edge weighs 1 unless they are."""
+    """Weights are always float64. Without a declared initial value, a new edge weighs 1."""
     if not isinstance(field.type, pa.DataType) or not is_number(field.type):
         raise ProgramError("The edge column 'weight' holds numbers. Choose another name.")
     return Field(pa.float64(), False, 1.0 if field.initial is None else field.initial)

@@ -24,15 +24,15 @@ class Program:
     ----------
     state, edge_state : dict
         The columns that the program adds to vertices and edges, each by its initial value or its
-        type. They start afresh even if the graph has them; its other columns are there as they are.
+        type. They are reset even if the graph has them. Its other columns keep their values.
     missing : {"raise", "drop", "create"}
-        What becomes of a message or a new edge that names no vertex.
+        What happens to a message or a new edge whose vertex does not exist.
     revision : int
         Raise it when the program's method changes so that a half-done run cannot go on.
         ``resume=True`` then says so, and starts again.
 
     A field called ``seed`` seeds `random()`. Define ``resolve_vertex(id, candidates)`` or
-    ``resolve_edge(src, dst, candidates)`` to settle additions that meet another row.
+    ``resolve_edge(src, dst, candidates)`` to resolve conflicts between additions and other rows.
     """
 
     state: ClassVar[Mapping[str, Any]] = {}
@@ -69,11 +69,8 @@ class Ask:
     def __init__(
         self, *columns: str, at: str | None = None, along: Direction | None = None
     ) -> None:
-        if (
-            not columns
-            or (at is None) == (along is None)
-            or along not in (None, "out", "in", "both")
-        ):
+        one_source = (at is None) != (along is None)
+        if not (columns and one_source and along in (None, "out", "in", "both")):
             raise ProgramError(
                 "Ask takes the columns to read, and either at='a column of keys' or along='out', "
                 "'in' or 'both'."

@@ -1,7 +1,7 @@
 """Keeping a program and the engine from changing each other's values.
 
 On threads all partitions share the master's arguments and the aggregates, and a superstep shares
-its columns with the last one. A write into any of them would show or not, by partition.
+its columns with the last one. A write to any of them would make results depend on partitions.
 """
 
 import copy
@@ -17,7 +17,7 @@ _IMMUTABLE = frozenset({int, float, bool, str, type(None), np.int64, np.float64}
 
 
 def copy_now(value: Any) -> Any:
-    """A value as it is now, whatever the program does to it later."""
+    """A deep copy, with fast paths for the values that programs usually pass."""
     if type(value) in _IMMUTABLE:
         return value
     if isinstance(value, list):
@@ -50,7 +50,7 @@ def locked(array: np.ndarray) -> np.ndarray:
 
 
 class Locked(np.ndarray):
-    """An array that `np.add.at` and its kin respect. They ignore NumPy's own read-only flag."""
+    """A read-only array that also refuses `ufunc.at`, which ignores NumPy's read-only flag."""
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: Any, *inputs: Any, **options: Any) -> Any:
         if method == "at" and not inputs[0].flags.writeable:

@@ -1,7 +1,5 @@
 """How messages to one vertex, or contributions to an aggregator, become one value."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
@@ -15,14 +13,7 @@ from bsp_dask.errors import ProgramError
 from bsp_dask.kernels import combine as kernels
 from bsp_dask.kernels.columns import Column, Columns, concat, concat_all, is_number
 from bsp_dask.kernels.sorting import CountingSort, ranks
-from bsp_dask.pregel.model.overflow import (
-    Part,
-    add_exactly,
-    exact_sum,
-    is_integer,
-    narrow,
-    reduce_runs,
-)
+from bsp_dask.pregel.model.overflow import add_exactly, exact_sum, is_integer, narrow, reduce_runs
 from bsp_dask.pregel.model.types import NO_KEY, Field, Key, is_type, storage, without_no_key
 from bsp_dask.pregel.model.values import coerce, to_list
 
@@ -40,11 +31,11 @@ def value_or_fields(value: Any, fields: dict[str, Any]) -> Any:
     return fields or value
 
 
-# Messages, after the position that each one goes to.
+# The position that each message goes to, and the messages.
 Addressed: TypeAlias = tuple[np.ndarray, Columns]
 
 
-def joined(parts: Sequence[Addressed]) -> Addressed:
+def concat_addressed(parts: Sequence[Addressed]) -> Addressed:
     positions, values = zip(*parts)
     return concat(positions), concat_all(values)
 
@@ -94,9 +85,6 @@ class Message:
             return to_list(values[MESSAGE])
         return [dict(zip(values, row)) for row in zip(*map(to_list, values.values()))]
 
-    def nothing(self) -> Columns:
-        return self.from_rows([], "")
-
     def _require_fields(self, rows: list[Any], what: str) -> None:
         if not all(isinstance(row, Mapping) and row.keys() == self.fields.keys() for row in rows):
             raise ProgramError(
@@ -115,10 +103,10 @@ class Group(Message):
 class Combiner(Message):
     """Subclasses are commutative and associative, so that senders can combine early.
 
-    A result that its type cannot hold is a `ProgramError`. That is final only for all of a vertex's
-    messages, or all of an aggregator's contributions: the rest may bring a part back into range.
+    A result that its type cannot hold is a `ProgramError`. Callers ignore it for a partial result,
+    since the remaining messages or contributions may bring the total back into range.
 
-    A `sticky` aggregator goes on from its last value where others reset each superstep.
+    A `sticky` aggregator continues from its last value. Others reset in each superstep.
     """
 
     def __init__(self, type: Any = None, /, *, sticky: bool = False, **fields: Any) -> None:
@@ -131,23 +119,17 @@ class Combiner(Message):
         """One row: what a vertex without messages gets."""
         raise NotImplementedError
 
-    def combine(
-        self, positions: np.ndarray, values: Columns, size: int
-    ) -> tuple[Columns, np.ndarray]:
+    def combine(self, parts: Sequence[Addressed], size: int) -> tuple[Columns, np.ndarray]:
         """The combined value at each of `size` positions, and whether any arrived there."""
         raise NotImplementedError
-
-    def combine_all(self, parts: Sequence[Addressed], size: int) -> tuple[Columns, np.ndarray]:
-        """`combine` for several senders' positions and values."""
-        return self.combine(*joined(parts), size)
 
     def total(self, values: Columns) -> Columns:
         """All the values, of which there is at least one, as one row."""
         count = len(next(iter(values.values())))
-        return self.combine(np.zeros(count, np.uint32), values, 1)[0]
+        return self.combine([(np.zeros(count, np.uint32), values)], 1)[0]
 
     def subtotal(self, values: Columns) -> Columns:
-        """Rows that stand for these values in a later `total`: one, if the type can hold it."""
+        """Rows that replace these values in a later `total`: one, if the type can hold it."""
         try:
             return self.total(values)
         except ProgramError:
@@ -156,11 +138,8 @@ class Combiner(Message):
     def _spread(self, values: Columns, picks: np.ndarray) -> tuple[Columns, np.ndarray]:
         """The rows that `picks` names, and the identity where it is -1."""
         identity = self.identity()
-        picked = {
-            name: concat([identity[name], column]).take(picks + 1)
-            for name, column in values.items()
-        }
-        return picked, picks >= 0
+        padded = {name: concat([identity[name], column]) for name, column in values.items()}
+        return {name: column.take(picks + 1) for name, column in padded.items()}, picks >= 0
 
 
 class Arithmetic(Combiner):
@@ -172,21 +151,17 @@ class Arithmetic(Combiner):
         """Whether the kernels can combine messages whose first field is this column."""
         return isinstance(first, np.ndarray)
 
-    def combine(
-        self, positions: np.ndarray, values: Columns, size: int
-    ) -> tuple[Columns, np.ndarray]:
-        return self.combine_all([(positions, values)], size)
-
-    def combine_all(self, parts: Sequence[Addressed], size: int) -> tuple[Columns, np.ndarray]:
+    def combine(self, parts: Sequence[Addressed], size: int) -> tuple[Columns, np.ndarray]:
         received = np.zeros(size, bool)
         combined = {name: np.full(size, one[0]) for name, one in self.identity().items()}
         for name, out in combined.items():
-            self._fold([(positions, values[name]) for positions, values in parts], out, received)
+            columns = [(positions, values[name]) for positions, values in parts]
+            if self.op == kernels.SUM and is_integer(out):
+                add_exactly(columns, out, received)
+            else:
+                for positions, column in columns:
+                    kernels.fold(self.op, positions, column, out, received)
         return combined, received
-
-    def _fold(self, parts: Sequence[Part], out: np.ndarray, received: np.ndarray) -> None:
-        for positions, column in parts:
-            kernels.fold(self.op, positions, column, out, received)
 
 
 class Sum(Arithmetic):
@@ -196,7 +171,7 @@ class Sum(Arithmetic):
 
     def __init__(self, type: Any = None, /, **fields: Any) -> None:
         super().__init__(type, **fields)
-        if any(field.nullable or field.type == pa.bool_() for field in self.fields.values()):
+        if not all(field.is_number for field in self.fields.values()):
             raise ProgramError("Sum adds numbers. Declare a type such as 'int64' or 'float64'.")
         for name, field in self.fields.items():
             if pa.types.is_integer(field.type) and field.type.bit_width < 64:
@@ -204,9 +179,6 @@ class Sum(Arithmetic):
 
     def identity(self) -> Columns:
         return {name: np.zeros(1, f.type.to_pandas_dtype()) for name, f in self.fields.items()}
-
-    def _fold(self, parts: Sequence[Part], out: np.ndarray, received: np.ndarray) -> None:
-        (add_exactly if is_integer(out) else super()._fold)(parts, out, received)
 
     def subtotal(self, values: Columns) -> Columns:
         """Integers become Python's, which have no limit."""
@@ -238,13 +210,13 @@ class Extreme(Arithmetic):
             raise ProgramError("Lists have no order. Use bsp.Group or bsp.Reducer for them.")
 
     def identity(self) -> Columns:
-        return {name: self._worst(field) for name, field in self.fields.items()}
+        return {name: self._losing_value(field) for name, field in self.fields.items()}
 
-    def combine_all(self, parts: Sequence[Addressed], size: int) -> tuple[Columns, np.ndarray]:
+    def combine(self, parts: Sequence[Addressed], size: int) -> tuple[Columns, np.ndarray]:
         columns = (column for _, values in parts for column in values.values())
         if len(self.fields) == 1 and all(map(self.has_kernel, columns)):
-            return super().combine_all(parts, size)
-        positions, values = joined(parts)
+            return super().combine(parts, size)
+        positions, values = concat_addressed(parts)
         picks = np.full(size, -1)
         kernels.least_rows(positions, self.ranks(values), picks)
         return self._spread(values, picks)
@@ -267,7 +239,7 @@ class Extreme(Arithmetic):
             return order
         return np.where(column.is_null().to_numpy(zero_copy_only=False), _LAST, order)
 
-    def _worst(self, field: Field) -> Column:
+    def _losing_value(self, field: Field) -> Column:
         type, least = storage(field.type), self.op == kernels.MAX
         if field.type is Key and least:
             return np.array([NO_KEY])
@@ -320,20 +292,15 @@ class Reducer(Combiner):
 
     def with_ids(self, id_type: pa.DataType) -> Self:
         bound = super().with_ids(id_type)
-        bound.neutral = without_no_key(
-            self.fields[MESSAGE].type
-            if self.single
-            else {name: field.type for name, field in self.fields.items()},
-            self.neutral,
-        )
+        types = {name: field.type for name, field in self.fields.items()}
+        bound.neutral = without_no_key(types[MESSAGE] if self.single else types, self.neutral)
         return bound
 
     def identity(self) -> Columns:
         return self.from_rows([self.neutral], "The reducer's identity")
 
-    def combine(
-        self, positions: np.ndarray, values: Columns, size: int
-    ) -> tuple[Columns, np.ndarray]:
+    def combine(self, parts: Sequence[Addressed], size: int) -> tuple[Columns, np.ndarray]:
+        positions, values = concat_addressed(parts)
         sort = CountingSort(positions, size)
         values = sort.apply_all(values)
         received = np.diff(sort.offsets) > 0

@@ -16,7 +16,7 @@ from bsp_dask.kernels.sorting import offsets_of
 
 NO_KEY = -1
 
-# The strings that declare a type where an initial value may stand too.
+# The type names that `state` accepts, where a string can also be an initial value.
 _NAMES = re.compile(r"bool|str|string|double|float(32|64)?|int|u?int(8|16|32|64)")
 # How NumPy, pandas, Arrow, Polars and SQL spell types. Words such as "single" are left as values.
 _SPELLINGS = re.compile(
@@ -77,7 +77,7 @@ def parse(type: Any) -> Type:
 
 
 def is_type(declaration: Any) -> bool:
-    """Whether this is meant as a type, be it one that `parse` refuses, and not as a value."""
+    """Whether this is meant as a type, even one that `parse` refuses, and not as a value."""
     if isinstance(declaration, str):
         return bool(_SPELLINGS.fullmatch(declaration))
     return isinstance(declaration, type | List | pa.DataType | np.dtype)
@@ -117,6 +117,7 @@ def is_basic(type: Type) -> bool:
 
 
 def storage(type: Type) -> pa.DataType:
+    """The Arrow type in which the engine holds it."""
     if isinstance(type, List):
         return pa.large_list(storage(type.item))
     if isinstance(type, dict):
@@ -199,12 +200,17 @@ class Field:
             "or a type such as bsp.Key or bsp.List('int64')."
         )
 
+    @property
+    def is_number(self) -> bool:
+        """For a message field. Of those, only numbers and booleans are not nullable."""
+        return not self.nullable and self.type != pa.bool_()
+
     def with_ids(self, id_type: pa.DataType) -> "Field":
         return Field(with_ids(self.type, id_type), self.nullable, self.initial)
 
 
 def schema_of(fields: Mapping[str, Field], id_type: pa.DataType) -> pa.Schema:
-    """The schema of the columns as they come out."""
+    """The schema of the columns as users see them, with ids for keys."""
     return pa.schema(
         pa.field(name, storage(with_ids(field.type, id_type)), field.nullable)
         for name, field in fields.items()

@@ -1,4 +1,4 @@
-"""Values on their way from a program into columns, and back. Nothing is cast with a loss."""
+"""Converting a program's values to columns, and back. Nothing is cast with a loss."""
 
 from typing import Any
 
@@ -21,14 +21,14 @@ def is_scalar(value: Any) -> bool:
 
 
 def coerce(value: Any, field: Field, length: int | None, what: str) -> Column:
-    """A column of the field's type. One value stands for `length` of them.
+    """A column of the field's type. A scalar is broadcast to `length` values.
 
     Records may be given as a dict of columns.
     """
     if isinstance(value, dict) and isinstance(field.type, dict) and length is not None:
         return _record(value, field.type, length, what)
     if is_scalar(value):
-        return repeat(coerce(_one(value), field, 1, what), 1 if length is None else length)
+        return repeat(coerce(_as_sequence(value), field, 1, what), 1 if length is None else length)
     if length is not None and len(value) != length:
         raise ProgramError(f"{what} got {len(value)} values where {length} were needed.")
     type = storage(field.type)
@@ -56,7 +56,7 @@ def as_ids(
 
 def refuse_lookalikes(values: Any, what: str) -> None:
     """Floats and booleans would cast to integers, but name a vertex only by mistake."""
-    values = _one(values) if is_scalar(values) else values
+    values = _as_sequence(values) if is_scalar(values) else values
     if isinstance(values, pa.Array | pa.ChunkedArray):
         values = values.drop_null()[:1].to_pylist()
     typed = isinstance(values, np.ndarray) and values.dtype != object
@@ -74,7 +74,7 @@ def _record(value: dict[str, Any], types: dict[str, Type], length: int, what: st
     return pa.StructArray.from_arrays([*map(to_arrow, fields)], [*types])
 
 
-def _one(value: Any) -> Any:
+def _as_sequence(value: Any) -> Any:
     if isinstance(value, pa.Scalar):
         return pa.repeat(value, 1)
     return np.reshape(value, 1) if isinstance(value, np.ndarray | np.generic) else [value]
@@ -91,7 +91,7 @@ def repeat(one: Column, length: int) -> Column:
 
 
 def pick(column: Column, positions: np.ndarray | None) -> Column:
-    """The values at `positions`, where None stands for all."""
+    """The values at `positions`, or all of them if it is None."""
     return column if positions is None else take(column, positions)
 
 
@@ -118,8 +118,8 @@ def to_list(column: Column) -> list[Any]:
 def check_keys(keys: Column, num_vertices: int, what: str, least: int = NO_KEY) -> None:
     keys = as_keys(keys)
     if len(keys) and not (least <= keys.min() and keys.max() < num_vertices):
-        stranger = keys[(keys < least) | (keys >= num_vertices)][0]
+        unknown = keys[(keys < least) | (keys >= num_vertices)][0]
         raise ProgramError(
-            f"{what} got the key {stranger}, which is no vertex. Keys come from v.keys, "
+            f"{what} got the key {unknown}, which is no vertex. Keys come from v.keys, "
             "v.edges().keys and columns declared bsp.Key; they are not ids."
         )

@@ -1,1 +1,1 @@
-"""The state of a run as plain tables of ids, and the work at a barrier that goes through them."""
+"""The state of a run as plain tables of ids, and the changes that a barrier applies to it."""

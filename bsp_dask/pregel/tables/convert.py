@@ -1,6 +1,6 @@
 """A run's state as plain tables with ids, and back.
 
-Frames, snapshots, edits and mutations all go this way, so none depends on a partitioning.
+Frames, snapshots, edits and mutations all use these tables, so none depends on a partitioning.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from bsp_dask.graph.derive.vertex_columns import attach, route
 from bsp_dask.graph.layout import PartitionLayout, Vertices
 from bsp_dask.graph.partitioned import Partitioned
 from bsp_dask.graph.schemas import with_id_columns
-from bsp_dask.kernels.columns import Columns, concat, from_table, take, to_table
+from bsp_dask.kernels.columns import Columns, concat_all, from_table, take, to_table
 from bsp_dask.kernels.ids import distinct_ids, find
 from bsp_dask.kernels.sorting import owners
 from bsp_dask.pregel.compute.inbox import Packet, by_packet, group
@@ -26,7 +26,7 @@ from bsp_dask.pregel.model.plan import HALTED, ProgramPlan, error_context
 from bsp_dask.pregel.model.program import Program
 from bsp_dask.pregel.model.types import Field, schema_of
 from bsp_dask.pregel.model.values import coerce, initial
-from bsp_dask.pregel.state import PartitionReport, PartitionState, State, post
+from bsp_dask.pregel.state import PartitionReport, PartitionState, State, shuffle_mail
 from bsp_dask.pregel.tables.references import to_ids, to_keys
 from bsp_dask.runtime import Parts, barrier, each, persist
 from bsp_dask.runtime.shipping import Shipped
@@ -35,7 +35,7 @@ from bsp_dask.runtime.watch.history import HistoryRow
 
 @dataclass(frozen=True)
 class Tables:
-    """Both are sorted by `id`, a message's being its destination, and divided as `layout` is."""
+    """Both are sorted by `id` and partitioned by `layout`. A message's id is its destination."""
 
     layout: PartitionLayout
     vertices: Parts[pa.Table]
@@ -53,13 +53,12 @@ class Tables:
 
 def export(state: State) -> Tables:
     graph, plan = state.graph, state.plan
-    id_type, kind = graph.layout.id_type, plan.sent_by(state.last_phase)
-    fields = kind.fields if kind else {}
-    messages = each("messages", _grouped, state.blocks, state.mail, state.last_phase)
+    id_type, fields = graph.layout.id_type, plan.message_fields(state.last_phase)
+    messages = each("messages", _grouped, state.partitions, state.mail, state.last_phase)
     halted = pa.field(HALTED, pa.bool_(), False)
     return Tables(
         graph.layout,
-        to_ids(graph, state.blocks.view(_vertex_columns), plan.columns).view(to_table),
+        to_ids(graph, state.partitions.view(_vertex_columns), plan.columns).view(to_table),
         to_ids(graph, messages, fields).view(to_table),
         with_id_columns(["id"], id_type, schema_of(plan.columns, id_type).append(halted)),
         with_id_columns(["id"], id_type, schema_of(fields, id_type)),
@@ -74,12 +73,11 @@ def start(graph: Partitioned, program: Program) -> State:
                 f"The graph's vertex column {HALTED!r} clashes with the halt flags. Rename it."
             )
     plan = ProgramPlan.of(program, graph)
-    graph = _with_edge_state(graph, plan, afresh=True)
+    graph = _with_edge_state(graph, plan, reset=True)
     with error_context(program):
-        blocks = persist(each("start", _first_block, plan.ship(plan), graph.vertices))
-    return State(
-        plan, graph, blocks, post(blocks), (), changed_at=-1 if program.edge_state else None
-    )
+        partitions = persist(each("start", _first_partition, plan.ship(plan), graph.vertices))
+    changed_at = -1 if program.edge_state else None
+    return State(plan, graph, partitions, shuffle_mail(partitions), (), changed_at=changed_at)
 
 
 def restore(
@@ -87,74 +85,61 @@ def restore(
 ) -> State:
     """The state that `tables` holds, on the topology of `graph` and partitioned as it is."""
     graph = attach(graph, tables.vertices, tables.vertex_schema.remove(0))
-    return adopt(graph, tables.messages, program, rows)
+    return state_of(graph, tables.messages, program, rows)
 
 
-def adopt(
+def state_of(
     graph: Partitioned, messages: Parts[pa.Table], program: Program, rows: tuple[HistoryRow, ...]
 ) -> State:
     """The state whose values and halt flags are the graph's vertex columns."""
     plan = ProgramPlan.of(program, graph)
-    graph = _with_edge_state(graph, plan, afresh=False)
-    phase = rows[-1].phase if rows else None
-    kind = plan.sent_by(phase)
-    fields = kind.fields if kind else {}
-    id_type = graph.layout.id_type
+    graph = _with_edge_state(graph, plan, reset=False)
+    id_type, fields = graph.layout.id_type, plan.message_fields(rows[-1].phase if rows else None)
     columns = each("restore", _vertex_values, graph.vertices, plan.columns)
     mail = each("restore", _message_values, route(messages, graph.layout), fields, id_type)
-    blocks = each(
-        "restore",
-        _restored_block,
-        plan.ship(plan),
-        graph.vertices,
-        to_keys(graph, columns, plan.columns),
-        to_keys(graph, mail, fields),
-    )
+    columns, mail = to_keys(graph, columns, plan.columns), to_keys(graph, mail, fields)
+    shipped = plan.ship(plan)
+    partitions = each("restore", _restored_partition, shipped, graph.vertices, columns, mail)
     with error_context(program):
-        (blocks,), reports = barrier(blocks, totals=blocks.view(attrgetter("report")))
-    if rows:
-        rows = (*rows[:-1], replace(rows[-1], awake=sum(report.awake for report in reports)))
-    return State(plan, graph, blocks, post(blocks), rows)
+        (partitions,), reports = barrier(partitions, totals=partitions.view(attrgetter("report")))
+    state = State(plan, graph, partitions, shuffle_mail(partitions), rows)
+    return state.with_last_row(awake=sum(report.awake for report in reports)) if rows else state
 
 
-def _with_edge_state(graph: Partitioned, plan: ProgramPlan, afresh: bool) -> Partitioned:
-    names = [n for n in plan.program.edge_state if afresh or n not in graph.edge_schema.names]
+def _with_edge_state(graph: Partitioned, plan: ProgramPlan, reset: bool) -> Partitioned:
+    names = [n for n in plan.program.edge_state if reset or n not in graph.edge_schema.names]
     if not names:
         return graph
-    edges = each(
-        "start", _first_edges, graph.edges, {name: plan.edge_columns[name] for name in names}
-    )
-    return graph.with_edges(
-        persist(edges), schema_of(plan.edge_columns, graph.layout.id_type), names
-    )
+    fields = plan.edge_columns
+    edges = persist(each("start", _first_edges, graph.edges, {n: fields[n] for n in names}))
+    return graph.with_edges(edges, schema_of(fields, graph.layout.id_type), names)
 
 
 def _first_edges(edges: Adjacency, fields: Mapping[str, Field]) -> Adjacency:
     return edges.with_columns({name: initial(f, len(edges.slots)) for name, f in fields.items()})
 
 
-def _first_block(shipped: Shipped[ProgramPlan], vertices: Vertices) -> PartitionState:
+def _first_partition(shipped: Shipped[ProgramPlan], vertices: Vertices) -> PartitionState:
     plan = shipped.open()
     declared = plan.program.state
     columns = {
         name: initial(field, len(vertices)) if name in declared else vertices.columns[name]
         for name, field in plan.columns.items()
     }
-    return PartitionState(
-        shipped, replace(vertices, columns=columns), np.zeros(len(vertices), bool)
-    )
+    vertices = replace(vertices, columns=columns)
+    return PartitionState(shipped, vertices, np.zeros(len(vertices), bool))
 
 
-def _vertex_columns(block: PartitionState) -> Columns:
-    return {"id": block.vertices.ids, **block.vertices.columns, HALTED: block.halted}
+def _vertex_columns(partition: PartitionState) -> Columns:
+    return {"id": partition.vertices.ids, **partition.vertices.columns, HALTED: partition.halted}
 
 
-def _grouped(block: PartitionState, packets: list[Packet], phase: str | None) -> Columns:
+def _grouped(partition: PartitionState, packets: list[Packet], phase: str | None) -> Columns:
     """The messages that Compute would get, under their destination's id."""
-    own = block.vertices.ids
-    to = [take(own, p.to) if isinstance(p.to, np.ndarray) else p.to for p in packets]
+    own = partition.vertices.ids
+    to = [p.to if p.by_id else take(own, p.to) for p in packets]
     ids, positions = distinct_ids(own[:0], *to)
-    plan = block.plan.open()
+    plan = partition.plan.open()
     with error_context(plan.program, phase):
         inbox = group(packets, plan.sent_by(phase), by_packet(positions, packets), ids)
     return {"id": ids if inbox.offsets is None else ids.take(owners(inbox.offsets)), **inbox.values}
@@ -182,15 +167,11 @@ def _message_values(
             f"{[*fields]}. Keep its sends= as it was, or start again."
         )
     known = {"id": Field(id_type, True)} | {name: f.with_ids(id_type) for name, f in fields.items()}
-    return {name: _message_column(parts, name, field) for name, field in known.items()}
+    columns = concat_all(parts) if parts else {name: [] for name in known}
+    return {n: coerce(columns[n], f, None, f"Message field {n!r}") for n, f in known.items()}
 
 
-def _message_column(parts: list[Columns], name: str, field: Field) -> np.ndarray:
-    values = concat([part[name] for part in parts]) if parts else []
-    return coerce(values, field, None, f"Message field {name!r}")
-
-
-def _restored_block(
+def _restored_partition(
     plan: Shipped[ProgramPlan], vertices: Vertices, columns: Columns, mail: Columns
 ) -> PartitionState:
     halted = vertices.columns[HALTED]

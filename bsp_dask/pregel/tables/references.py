@@ -25,39 +25,32 @@ from bsp_dask.runtime import Parts, each
 def to_ids(
     graph: Partitioned, columns: Parts[Columns], fields: Mapping[str, Field]
 ) -> Parts[Columns]:
-    if not (types := _referring(fields)):
+    if not (types := _types_with_keys(fields)):
         return columns
     keys = each("keys", distinct_keys, columns, types)
-    return each(
-        "ids",
-        _to_ids,
-        columns,
-        types,
-        keys,
-        values_at(graph.vertices, graph.layout, keys, ["id"], bulk=True),
-    )
+    ids = values_at(graph.vertices, graph.layout, keys, ["id"], bulk=True)
+    return each("ids", _to_ids, columns, types, keys, ids)
 
 
 def to_keys(
     graph: Partitioned, columns: Parts[Columns], fields: Mapping[str, Field]
 ) -> Parts[Columns]:
-    """A reference to a vertex that is gone becomes none."""
-    if not (types := _referring(fields)):
+    """A reference to a vertex that has been removed becomes -1."""
+    if not (types := _types_with_keys(fields)):
         return columns
     ids = each("ids", _distinct_ids, columns, types)
     return each("keys", _to_keys, columns, types, ids, keys_of(graph.vertices, graph.layout, ids))
 
 
-def _referring(fields: Mapping[str, Field]) -> dict[str, Type]:
+def _types_with_keys(fields: Mapping[str, Field]) -> dict[str, Type]:
     return {name: field.type for name, field in fields.items() if has_keys(field.type)}
 
 
 def _to_ids(columns: Columns, types: dict[str, Type], keys: np.ndarray, found: Columns) -> Columns:
     def convert(references: Column) -> Column:
         references = as_keys(references)
-        return found["id"].take(
-            pa.array(np.searchsorted(keys, references), mask=references == NO_KEY)
-        )
+        positions = pa.array(np.searchsorted(keys, references), mask=references == NO_KEY)
+        return found["id"].take(positions)
 
     return columns | {name: map_keys(type, columns[name], convert) for name, type in types.items()}
 

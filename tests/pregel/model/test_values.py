@@ -88,17 +88,54 @@ def test_an_exact_cast_keeps_every_value(values, type, expected):
     assert stored(values, type) == expected
 
 
-@given(
-    st.lists(st.integers(-(2**65), 2**65) | st.floats(allow_nan=False) | st.none(), max_size=3),
-    st.sampled_from(["bool", "int8", "uint32", "int64", "uint64", "float64"]),
-)
-def test_numbers_in_lists_are_kept_exactly_or_refused(values, type):
-    try:
-        result = stored([values], bsp.List(type))
-    except bsp.ProgramError:
-        assert any(value not in (0, 1, None) for value in values)
+RANGES = {
+    "bool": range(2),
+    "int8": range(-(2**7), 2**7),
+    "uint32": range(2**32),
+    "int64": range(-(2**63), 2**63),
+    "uint64": range(2**64),
+}
+LIMITS = [
+    sign * 2**bits + step
+    for bits in (0, 7, 32, 53, 63, 64)
+    for sign in (1, -1)
+    for step in (-1, 0, 1)
+]
+NUMBERS = [*LIMITS, *map(float, LIMITS), 0.5, np.inf, None]
+
+
+def holds(type, value):
+    """The manual's rule for one value, in Python's exact arithmetic."""
+    if type == "float64":
+        return float(value) == value
+    if isinstance(value, float) and not (value.is_integer() and abs(value) < 2**53):
+        return False
+    return int(value) in RANGES[type]
+
+
+def check_list(values, type):
+    # Even for a column of floats, the integers among the values must share a 64-bit type.
+    integers = [value for value in values if isinstance(value, int)]
+    share_a_type = any(all(n in RANGES[wide] for n in integers) for wide in ("int64", "uint64"))
+    if share_a_type and all(value is None or holds(type, value) for value in values):
+        assert stored([values], bsp.List(type)) == [values]
     else:
-        assert result == [values]
+        with pytest.raises(bsp.ProgramError, match="It holds"):
+            stored([values], bsp.List(type))
+
+
+@pytest.mark.parametrize("type", [*RANGES, "float64"])
+def test_a_number_at_a_limit_is_accepted_exactly_if_its_type_holds_it(type):
+    for value in NUMBERS:
+        check_list([value], type)
+
+
+@given(st.data(), st.sampled_from([*RANGES, "float64"]))
+def test_numbers_in_lists_are_kept_exactly_or_refused(data, type):
+    fitting = st.sampled_from([n for n in NUMBERS if n is None or holds(type, n)])
+    anything = st.integers(-(2**65), 2**65) | st.floats(allow_nan=False) | st.none()
+    check_list(data.draw(st.lists(fitting, max_size=4)), type)
+    check_list(data.draw(st.lists(fitting | anything, max_size=3)), type)
 
 
 def test_a_type_may_be_declared_by_its_name():

@@ -1,0 +1,57 @@
+"""A partition's edges, with the extras that are built on first use: in-edges, neighbours' ids."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from bsp_dask.errors import ProgramError
+from bsp_dask.graph.adjacency import Adjacency
+from bsp_dask.graph.partitioned import Extra
+from bsp_dask.kernels.sorting import offsets_of, spans
+
+
+class RetryOnceBuilt(BaseException):
+    """Stops Compute, so that the driver can build an extra and run the superstep again.
+
+    An extra takes a shuffle, which one task cannot run and most programs never need. Programs do
+    not declare extras, so only an exception can leave their code at the first use. It passes
+    `except Exception`; a bare `except` swallows it, so the driver goes by `Topology.unbuilt`.
+    """
+
+
+class Topology:
+    """A side is "out" or "in"."""
+
+    def __init__(self, out_edges: Adjacency, **extras: Any) -> None:
+        self.out_edges, self._extras = out_edges, extras
+        self.unbuilt: Extra | None = None
+
+    def edges(self, side: str) -> Adjacency:
+        return self.out_edges if side == "out" else self._extra("in")
+
+    def neighbor_ids(self, side: str) -> pa.Array:
+        """The id of each slot of `edges(side)`."""
+        return self._extra("out ids" if side == "out" else "in ids")
+
+    def _extra(self, name: Extra) -> Any:
+        if name not in self._extras:
+            self.unbuilt = name
+            raise RetryOnceBuilt(name)
+        return self._extras[name]
+
+
+def sides(direction: str, directed: bool) -> list[str]:
+    """The sets of edges that a direction stands for."""
+    if direction not in ("out", "in", "both"):
+        raise ProgramError(f"A direction is 'out', 'in' or 'both', not {direction!r}.")
+    if not directed:
+        return ["out"]
+    return ["out", "in"] if direction == "both" else [direction]
+
+
+def edges_of_rows(offsets: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Select the edges of some rows. Returns their new offsets, and their old positions."""
+    starts = offsets[rows].astype(np.int64)
+    selected = offsets_of(offsets[1:][rows] - starts)
+    return selected, spans(starts, selected)
