@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from bsp_dask.errors import ProgramError
-from bsp_dask.kernels.columns import Column, Columns, take_all
+from bsp_dask.kernels.columns import Column, Columns, section, section_all, take_all
 from bsp_dask.kernels.ids import distinct
 from bsp_dask.kernels.jit import read_only
 from bsp_dask.kernels.sorting import CountingSort, owners
@@ -37,6 +37,10 @@ class Packet(Sized):
     def nbytes(self) -> int:
         columns = (self.to, self.senders, *self.values.values())
         return sum(column.nbytes for column in columns if column is not None)
+
+    def section(self, start: int, stop: int) -> "Packet":
+        senders = None if self.senders is None else self.senders[start:stop]
+        return Packet(section(self.to, start, stop), section_all(self.values, start, stop), senders)
 
 
 @dataclass(frozen=True)

@@ -13,13 +13,13 @@ from bsp_dask.errors import ProgramError
 from bsp_dask.graph.adjacency import Adjacency
 from bsp_dask.graph.layout import Vertices
 from bsp_dask.kernels import combine as kernels
-from bsp_dask.kernels.columns import Column, Columns, concat_all, section, take, take_all
+from bsp_dask.kernels.columns import Column, Columns, concat_all, take, take_all
 from bsp_dask.kernels.ids import bounds, distinct, distinct_ids
 from bsp_dask.kernels.sorting import CountingSort, runs
 from bsp_dask.pregel.compute.inbox import Packet
 from bsp_dask.pregel.compute.topology import edges_of_rows
 from bsp_dask.pregel.model.overflow import is_integer, magnitude
-from bsp_dask.pregel.model.reducers import Arithmetic, Combiner, Extreme, Message, Sum
+from bsp_dask.pregel.model.reducers import Arithmetic, Combiner, Extreme, Message
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,7 @@ class Outbox:
             combined[name] = out = np.empty(len(edges.routes), column.dtype)
             operand = operands.get(name, _UNCHANGED)
             kernels.pull(op, *csr, operand.mode, operand.pulled, column, out)
-        self._pack(edges.routes, edges.bounds, combined)
+        self._pack(Packet(edges.routes, combined), edges.bounds)
 
     def _push(
         self, edges: Adjacency, rows: np.ndarray, values: Columns, operands: Operands, op: int
@@ -124,7 +124,7 @@ class Outbox:
             kernels.push(op, *csr, operand.mode, operand.weights, rows, column, out, received)
             slots = np.flatnonzero(received)
             combined[name] = out[slots]
-        self._pack(*_destinations(edges, slots), combined)
+        self._pack_slots(edges, slots, combined)
 
     def _push_best(
         self, edges: Adjacency, rows: np.ndarray, values: Columns, operands: Operands, kind: Extreme
@@ -138,7 +138,7 @@ class Outbox:
         kernels.push_best(kind.op, *along, rows, first, ties, best, winner, received)
         slots = np.flatnonzero(received)
         combined = {name: best[slots], **take_all(dict(others), winner[slots])}
-        self._pack(*_destinations(edges, slots), combined)
+        self._pack_slots(edges, slots, combined)
 
     def _one_by_one(
         self, edges: Adjacency, rows: np.ndarray, values: Columns, operands: Operands
@@ -151,7 +151,8 @@ class Outbox:
             values[name] = operand(values[name], take(operand.weights, chosen))
         slots, codes = distinct(edges.slots[chosen])
         senders = rows[sender].astype(np.int64) + self.vertices.start
-        self._group_and_pack(*_destinations(edges, slots), codes, values, senders)
+        cuts = np.searchsorted(slots, edges.bounds)
+        self._group_and_pack(edges.routes[slots], cuts, codes, values, senders)
 
     def _group_and_pack(
         self,
@@ -166,31 +167,27 @@ class Outbox:
         if isinstance(self.kind, Combiner):
             # If the type cannot hold a partial result, the receiver combines all the messages.
             with suppress(ProgramError):
-                return self._pack(to, cuts, self.kind.combine([(codes, values)], len(to))[0])
+                combined, _ = self.kind.combine([(codes, values)], len(to))
+                return self._pack(Packet(to, combined), cuts)
         sort = CountingSort(codes, len(to))
         senders = None if senders is None else sort.apply(senders)
         to = take(to, sort.apply(codes))
-        return self._pack(to, sort.offsets[cuts], sort.apply_all(values), senders)
+        return self._pack(Packet(to, sort.apply_all(values), senders), sort.offsets[cuts])
 
-    def _pack(
-        self, to: Column, cuts: np.ndarray, values: Columns, senders: np.ndarray | None = None
-    ) -> None:
+    def _pack(self, messages: Packet, cuts: np.ndarray) -> None:
+        """Split messages that are sorted by destination into a packet for each partition."""
         for peer, start, stop in runs(cuts):
-            sent = {name: section(column, start, stop) for name, column in values.items()}
-            sent_by = None if senders is None else senders[start:stop]
-            self.packets[peer].append(Packet(section(to, start, stop), sent, sent_by))
+            self.packets[peer].append(messages.section(start, stop))
 
-
-def _destinations(edges: Adjacency, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The rows that sorted slots lead to, and the cuts that divide them by partition."""
-    return edges.routes[slots], np.searchsorted(slots, edges.bounds)
+    def _pack_slots(self, edges: Adjacency, slots: np.ndarray, values: Columns) -> None:
+        self._pack(Packet(edges.routes[slots], values), np.searchsorted(slots, edges.bounds))
 
 
 def _has_kernel(
     kind: Arithmetic, edges: Adjacency, count: int, values: Columns, operands: Operands
 ) -> bool:
     """Whether a kernel can combine these `count` messages as it walks the edges."""
-    if isinstance(kind, Sum):
+    if not isinstance(kind, Extreme):
         return not any(
             _may_wrap(edges, count, column, operands.get(name, _UNCHANGED))
             for name, column in values.items()

@@ -98,6 +98,9 @@ def _exactly(given: np.ndarray, dtype: np.dtype) -> np.ndarray:
             lost = np.isinf(column) & np.isfinite(given)
         else:
             lost = (column.astype(given.dtype) != given) | ((column < 0) != (given < 0))
+        if given.dtype.kind in "iu" and dtype.kind == "f":
+            # On ARM the cast back saturates, so 2.0**63 would pass for 2**63 - 1.
+            lost |= np.isinf(column) | (column >= float(np.iinfo(given.dtype).max + 1))
     if lost.any():
         raise ValueError(f"{given[lost][0].item()!r} would not survive the cast")
     if given.dtype.kind == "f" and dtype.kind != "f":

@@ -147,10 +147,6 @@ class Arithmetic(Combiner):
 
     op: ClassVar[int]
 
-    def has_kernel(self, first: Column) -> bool:
-        """Whether the kernels can combine messages whose first field is this column."""
-        return isinstance(first, np.ndarray)
-
     def combine(self, parts: Sequence[Addressed], size: int) -> tuple[Columns, np.ndarray]:
         received = np.zeros(size, bool)
         combined = {name: np.full(size, one[0]) for name, one in self.identity().items()}
@@ -222,6 +218,7 @@ class Extreme(Arithmetic):
         return self._spread(values, picks)
 
     def has_kernel(self, first: Column) -> bool:
+        """Whether the kernels can combine messages whose first field is this column."""
         field = next(iter(self.fields.values()))
         if field.type is Key:
             return self.op == kernels.MAX or first.min(initial=0) != NO_KEY

@@ -28,7 +28,7 @@ def coerce(value: Any, field: Field, length: int | None, what: str) -> Column:
     if isinstance(value, dict) and isinstance(field.type, dict) and length is not None:
         return _record(value, field.type, length, what)
     if is_scalar(value):
-        return repeat(coerce(_as_sequence(value), field, 1, what), 1 if length is None else length)
+        return _repeat(coerce(_as_sequence(value), field, 1, what), 1 if length is None else length)
     if length is not None and len(value) != length:
         raise ProgramError(f"{what} got {len(value)} values where {length} were needed.")
     type = storage(field.type)
@@ -81,10 +81,10 @@ def _as_sequence(value: Any) -> Any:
 
 
 def initial(field: Field, length: int) -> Column:
-    return repeat(coerce([field.initial], field, 1, "A declared column"), length)
+    return _repeat(coerce([field.initial], field, 1, "A declared column"), length)
 
 
-def repeat(one: Column, length: int) -> Column:
+def _repeat(one: Column, length: int) -> Column:
     if isinstance(one, np.ndarray):
         return np.full(length, one[0])
     return one.take(np.zeros(length, np.int64))
