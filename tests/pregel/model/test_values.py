@@ -130,8 +130,9 @@ def test_a_number_at_a_limit_is_accepted_exactly_if_its_type_holds_it(type):
         check_list([value], type)
 
 
-@given(st.data(), st.sampled_from([*RANGES, "float64"]))
-def test_numbers_in_lists_are_kept_exactly_or_refused(data, type):
+@pytest.mark.parametrize("type", [*RANGES, "float64"])
+@given(data=st.data())
+def test_numbers_in_lists_are_kept_exactly_or_refused(type, data):
     fitting = st.sampled_from([n for n in NUMBERS if n is None or holds(type, n)])
     anything = st.integers(-(2**65), 2**65) | st.floats(allow_nan=False) | st.none()
     check_list(data.draw(st.lists(fitting, max_size=4)), type)
