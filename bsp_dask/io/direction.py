@@ -1,10 +1,14 @@
 """A direction that each row declares, as in the column Type of Gephi's tables."""
 
+from collections.abc import Callable
+from dataclasses import replace
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from bsp_dask.errors import Error
 from bsp_dask.graph.conditions.compare import is_text
+from bsp_dask.io.guess import Guess, WrongGuess
 
 DIRECTION = "(direction)"  # our name for that column, until it is checked and dropped
 
@@ -12,7 +16,7 @@ DIRECTION = "(direction)"  # our name for that column, until it is checked and d
 WORDS = {"type": ("directed", "undirected"), "directed": ("true", "false")}
 
 
-def count_undirected(edges: pa.Table) -> int:
+def _count_undirected(edges: pa.Table) -> int:
     """A row that says nothing is directed, as in Gephi."""
     if DIRECTION not in edges.column_names:
         return 0
@@ -24,8 +28,13 @@ def count_undirected(edges: pa.Table) -> int:
     return pc.sum(pc.is_in(words, undirected), min_count=0).as_py()
 
 
-def require_undirected(edges: pa.Table) -> None:
-    if count_undirected(edges) < len(edges):
+def check_direction(piece: Callable[[], pa.Table], guess: Guess) -> pa.Table:
+    """Read a piece, check that its rows have the guessed direction, and drop that column."""
+    edges = piece()
+    undirected = _count_undirected(edges)
+    if guess.directed and undirected:
+        raise WrongGuess(replace(guess, directed=False))
+    if not guess.directed and undirected < len(edges):
         raise Error(
             "The column Type or Directed marks some edges as undirected but not all, and a graph "
             "has only one kind. Make all undirected with directed=False (--undirected), or keep "
@@ -33,3 +42,4 @@ def require_undirected(edges: pa.Table) -> None:
             "each undirected edge both ways and mark it as directed. If the column is not about "
             "direction, pass directed=True (--directed)."
         )
+    return edges.select([name for name in edges.column_names if name != DIRECTION])

@@ -1,4 +1,7 @@
-"""From a path, folder, glob or URL to its files, and from files to pieces of work."""
+"""Finding the files at a path, folder, glob or URL, and batching them into tasks.
+
+`pyarrow.dataset` has no globs, skips folders such as `_key=1`, and reads `key=007` as 7.
+"""
 
 import posixpath
 import re
@@ -11,7 +14,7 @@ from urllib.parse import unquote
 import fsspec
 
 from bsp_dask.errors import Error
-from bsp_dask.io.table_formats import enclosing_table, uncommitted
+from bsp_dask.io.table_formats import Listing
 from bsp_dask.runtime.storage import Location, StorageOptions, locate, reporting, shown
 
 T = TypeVar("T")
@@ -71,15 +74,10 @@ def find(location: Location, storage_options: StorageOptions = None) -> list[Fil
             for match, info in sorted(found.items())
             if _is_data(match[len(root) :]) and _is_file(fs, info)
         ]
-        paths = [file.path for file in files]
-        if table := enclosing_table(fs, paths, listed, found):
-            raise Error(
-                f"Cannot read {name}: {shown(fs, table.folder)} is {table.format} table, whose "
-                "files may hold rows that were deleted or replaced. Read its live rows with "
-                f"{table.reader}, and pass them to Graph or save them as Parquet in another folder."
-            )
+        paths, listing = [file.path for file in files], Listing(fs, found, listed)
+        listing.refuse_tables(paths, name)
         if paths != [path]:  # a file that the user names is read in any case
-            skipped = uncommitted(fs, paths, listed, found)
+            skipped = set(listing.uncommitted(paths))
             files = [file for file in files if file.path not in skipped]
     if not files:
         raise Error(f"There is no such file, nor a folder with data: {name}. Check the path.")

@@ -29,19 +29,9 @@ def with_outer_folders(file: File, request: Request, own: Sequence[str]) -> File
     It counts if the request names it, or if it is the one end that the file's columns lack.
     """
     names = [*own, *file.partition]
-    present, wanted = {name.strip().lower() for name in names}, named(request)
+    present, wanted = {name.strip().lower() for name in names}, request.named
     if isinstance(request, EdgeRequest) and not pairs(names):
         completed = (pair for pair in pairs([*names, *file.folders]) if {*pair} & {*names})
         wanted |= {name.lower() for pair in completed for name in pair}
     outer = {key: value for key, value in file.folders.items() if key.lower() in wanted - present}
     return replace(file, partition={**file.partition, **outer})
-
-
-def named(request: Request) -> set[str]:
-    """The names of the columns that the user gave, in lower case."""
-    names: list[object] = [condition.column for condition in request.filter.conditions]
-    if isinstance(request, EdgeRequest):
-        further = [request.columns] if isinstance(request.columns, str) else request.columns
-        names += [request.src, request.dst, "weight" if request.weight is True else request.weight]
-        names += [*further, *request.merged]
-    return {name.strip().lower() for name in names if isinstance(name, str)}

@@ -1,7 +1,6 @@
-"""`read_graph`: from files to the pieces that a graph is loaded from."""
+"""`read_graph`: find the files, open them as sources, and load their pieces as a graph."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -11,25 +10,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bsp_dask.errors import Error
+from bsp_dask.graph.build.chunks import Abort
 from bsp_dask.graph.frames import Frame
 from bsp_dask.graph.graph import Graph
 from bsp_dask.graph.load import from_pieces
 from bsp_dask.graph.merging import Duplicates
-from bsp_dask.io.declared import Declared
-from bsp_dask.io.direction import DIRECTION, count_undirected, require_undirected
-from bsp_dask.io.files import File, find
+from bsp_dask.io.direction import check_direction
+from bsp_dask.io.files import find
 from bsp_dask.io.filters import parse
-from bsp_dask.io.parquet.source import MOST_ROWS, ParquetSource, is_parquet
-from bsp_dask.io.selection import EdgeRequest, Request, VertexRequest
+from bsp_dask.io.formats import open_source, open_vertices
+from bsp_dask.io.guess import Guess, table_or_abort
+from bsp_dask.io.parquet.source import MOST_ROWS
+from bsp_dask.io.selection import EdgeRequest, VertexRequest
+from bsp_dask.io.source import Declared, Piece, Source
 from bsp_dask.io.text.counts import check_listed
-from bsp_dask.io.text.layout import TextOptions
-from bsp_dask.io.text.source import Guess, TextSource, WrongGuess
-from bsp_dask.io.write.target import protect
+from bsp_dask.io.text.options import TextOptions
 from bsp_dask.runtime import count_cores, recovering
 from bsp_dask.runtime.storage import Location, StorageOptions
-
-Piece = Callable[[], pa.Table]
-Source = ParquetSource | TextSource
 
 
 def read_graph(
@@ -85,52 +82,75 @@ def read_graph(
     Error
         If the input is broken or can be read in more than one way.
     """
-    merged = _merged_columns(duplicates)
+    merged = [n for n in duplicates if n != "weight"] if isinstance(duplicates, Mapping) else []
     request = EdgeRequest(src, dst, weight, columns or (), parse(filters), merged, directed is None)
     options = TextOptions.checked(header, separator, decimal, encoding)
-    edges = _source(find(path, storage_options), request, options)
+    edges = open_source(find(path, storage_options), request, options)
     declared = edges.declared
     if directed is None:
         directed = declared.directed
     if directed is False and weight is not False:
         duplicates = _keeping_repeats(declared, duplicates)
-    listed: Source | Frame | None
-    if vertices is None and declared.vertices:
-        listed = _source([declared.vertices], VertexRequest(), TextOptions(header=False))
-    elif vertices is None or isinstance(vertices, Frame):
-        listed = vertices
-    else:
-        listed = _vertex_source(find(vertices, storage_options), options)
 
-    strings = _has_string_ids(edges) or _has_string_ids(listed)
-    guess = Guess({"ids": "string"} if strings else {})
-    while True:
-        try:
-            pieces = [partial(_one_direction, piece, guess) for piece in _pieces(edges, guess)]
-            mirrored = directed and declared.mirrored
-            graph = from_pieces(
-                [partial(_both_ways, piece) for piece in pieces] if mirrored else pieces,
-                _vertex_pieces(listed, declared, guess),
-                directed=directed is not False and guess.directed,
-                duplicates=duplicates,
-                npartitions=npartitions,
-                names=edges.selection.kept,
-                description=_describe(edges, guess),
-            )
-            break
-        except WrongGuess as wrong:
-            guess = wrong.better
-    if isinstance(edges, TextSource):
-        loaded = None if mirrored else graph.num_edges
-        recovering(partial(edges.check_counts, count_cores(), guess, loaded))
+    frame = vertices if isinstance(vertices, Frame) else None
+    listed: Source | None = None
+    if vertices is not None and frame is None:
+        listed = open_vertices(find(vertices, storage_options), options)
+    elif vertices is None and declared.vertices:
+        listed = open_source([declared.vertices], VertexRequest(), TextOptions(header=False))
+    elif vertices is None and declared.num_vertices:
+        listed = _NumberedVertices(declared.num_vertices)
+
+    graph = _load(edges, listed, frame, directed, duplicates, npartitions)
     if vertices is None:
         check_listed(declared, graph.num_vertices)
     return graph
 
 
-def _merged_columns(duplicates: Duplicates | None) -> list[str]:
-    named = duplicates if isinstance(duplicates, Mapping) else {}
-    return [name for name in named if name != "weight"]
+def _load(
+    edges: Source,
+    listed: Source | None,
+    frame: Frame | None,
+    directed: bool | None,
+    duplicates: Duplicates | None,
+    npartitions: int | None,
+) -> Graph:
+    """Load the edges, with the vertices of a source or a frame, until the guess holds."""
+    cores, mirrored = recovering(count_cores), directed and edges.declared.mirrored
+    strings = edges.has_string_ids or (listed.has_string_ids if listed else _has_string_ids(frame))
+    guess = Guess({"ids": "string"} if strings else {})
+    while True:
+        guess = _fit_to_samples(guess, edges, listed)
+        pieces: list[Piece] = [
+            partial(check_direction, p, guess) for p in edges.pieces(cores, guess)
+        ]
+        if mirrored:
+            pieces = [partial(_both_ways, piece) for piece in pieces]
+        loaded = from_pieces(
+            [partial(table_or_abort, piece) for piece in pieces],
+            [partial(table_or_abort, p) for p in listed.pieces(cores, guess)] if listed else frame,
+            directed=directed is not False and guess.directed,
+            duplicates=duplicates,
+            npartitions=npartitions,
+            names=edges.selection.kept,
+            description=_describe(edges, guess),
+        )
+        if isinstance(loaded, Graph):
+            recovering(
+                partial(edges.check_counts, cores, guess, None if mirrored else loaded.num_edges)
+            )
+            return loaded
+        guess = loaded.reason
+
+
+def _fit_to_samples(guess: Guess, edges: Source, listed: Source | None) -> Guess:
+    samples: list[Piece] = [
+        partial(check_direction, piece, guess) for piece in edges.samples(guess)
+    ]
+    for sample in samples + (listed.samples(guess) if listed else []):
+        if isinstance(result := table_or_abort(sample), Abort):
+            return _fit_to_samples(result.reason, edges, listed)
+    return guess
 
 
 def _keeping_repeats(declared: Declared, duplicates: Duplicates | None) -> Duplicates | None:
@@ -147,57 +167,25 @@ def _keeping_repeats(declared: Declared, duplicates: Duplicates | None) -> Dupli
     return {**duplicates, "weight": "sum"} if isinstance(duplicates, Mapping) else "sum"
 
 
-def _source(files: Sequence[File], request: Request, options: TextOptions) -> Source:
-    protect(files)
-    # An empty file holds no rows, unless it is meant to be Parquet: then it is broken.
-    files = [f for f in files if f.size != 0 or f.path.lower().endswith(".parquet")] or files
-    if is_parquet(files[0]) or any(file.path.lower().endswith(".parquet") for file in files):
-        return recovering(partial(ParquetSource, files, request))
-    return recovering(partial(TextSource, files, request, options))
+def _has_string_ids(frame: Frame | None) -> bool:
+    if frame is None:
+        return False
+    ids = frame["id"] if "id" in frame.columns else frame.index
+    kind = ids.dtype.categories.dtype if ids.dtype == "category" else ids.dtype
+    return pd.api.types.is_string_dtype(kind)
 
 
-def _vertex_source(files: Sequence[File], options: TextOptions) -> Source:
-    """The header and separator given for the edges hold here only where the file leaves a doubt."""
-    try:
-        return _source(files, VertexRequest(), replace(options, header=None, separator=None))
-    except Error:
-        return _source(files, VertexRequest(), options)
+class _NumberedVertices(Source):
+    """The vertices 1 to n that a format declares."""
 
+    def __init__(self, count: int) -> None:
+        self._ids = range(1, count + 1)
 
-def _has_string_ids(table: Source | Frame | None) -> bool:
-    if isinstance(table, Frame):
-        ids = table["id"] if "id" in table.columns else table.index
-        kind = ids.dtype.categories.dtype if ids.dtype == "category" else ids.dtype
-        return pd.api.types.is_string_dtype(kind)
-    return isinstance(table, ParquetSource) and table.has_string_ids
+    def pieces(self, cores: int, guess: Guess) -> list[Piece]:
+        return [partial(self._read, start) for start in self._ids[::MOST_ROWS]]
 
-
-def _pieces(source: Source, guess: Guess) -> list[Piece]:
-    if isinstance(source, ParquetSource):
-        return source.pieces(count_cores())
-    return recovering(partial(source.pieces, count_cores(), guess))
-
-
-def _vertex_pieces(listed: Source | Frame | None, declared: Declared, guess: Guess) -> Any:
-    if isinstance(listed, Source):
-        return _pieces(listed, guess)
-    if listed is None and declared.num_vertices:
-        end = declared.num_vertices + 1
-        return [partial(_numbered, n, min(n + MOST_ROWS, end)) for n in range(1, end, MOST_ROWS)]
-    return listed
-
-
-def _numbered(start: int, stop: int) -> pa.Table:
-    return pa.table({"id": np.arange(start, stop)})
-
-
-def _one_direction(piece: Piece, guess: Guess) -> pa.Table:
-    edges = piece()
-    if not guess.directed:
-        require_undirected(edges)
-    elif count_undirected(edges):
-        raise WrongGuess(replace(guess, directed=False))
-    return edges.select([name for name in edges.column_names if name != DIRECTION])
+    def _read(self, start: int) -> pa.Table:
+        return pa.table({"id": np.arange(start, min(start + MOST_ROWS, self._ids.stop))})
 
 
 def _both_ways(piece: Piece) -> pa.Table:
@@ -208,7 +196,7 @@ def _both_ways(piece: Piece) -> pa.Table:
 
 
 def _describe(edges: Source, guess: Guess) -> str:
-    sentences = [f"Read as {edges.form}: {edges.selection}."]
+    sentences = [f"Read as {edges.format}: {edges.selection}."]
     if guess.example:
         sentences.append(f"Ids are strings, such as {guess.example!r}.")
     if not guess.directed:

@@ -26,11 +26,11 @@ class Selection:
 
 
 @dataclass(frozen=True)
-class Columns:
+class FileColumns:
     """The columns of one file. Those without a name are called by their number."""
 
     file: File
-    own: Sequence[str]
+    own: Sequence[str]  # without those that folders' names give
     first_rows: Callable[[], Rows]
 
     @property
@@ -75,6 +75,14 @@ class EdgeRequest:
 
     ids = ("src", "dst")
 
+    @property
+    def named(self) -> set[str]:
+        """The names of the columns that the user gave, in lower case."""
+        names = [self.src, self.dst, "weight" if self.weight is True else self.weight, *self.merged]
+        names += [self.columns] if isinstance(self.columns, str) else self.columns
+        names += [condition.column for condition in self.filter.conditions]
+        return {name.strip().lower() for name in names if isinstance(name, str)}
+
     def is_header(self, row: Sequence[str]) -> bool:
         """Whether a row of text names the ends."""
         cells = {cell.lower() for cell in row}
@@ -89,7 +97,7 @@ class EdgeRequest:
         """Like `is_header`, with names that might also be ids, as `to_city` and `from_city`."""
         return self.is_header(row) or {0, 1} <= set(map(side, row)) or "weight" in row[2:]
 
-    def select(self, columns: Columns) -> Selection:
+    def select(self, columns: FileColumns) -> Selection:
         kept = dict(zip(self.ids, self._ends(columns)))
         rest = [name for name in columns.names if name not in kept.values()]
         if self.weight is None or isinstance(self.weight, bool):
@@ -113,7 +121,7 @@ class EdgeRequest:
         }
         return Selection(kept, tested, [name for name in merged if name in others])
 
-    def _ends(self, columns: Columns) -> list[str]:
+    def _ends(self, columns: FileColumns) -> list[str]:
         ends = [
             None if wanted is None else columns.find(wanted, f"{role}= (--{role})")
             for role, wanted in zip(self.ids, (self.src, self.dst))
@@ -143,8 +151,8 @@ class EdgeRequest:
         return [src, dst]
 
 
-def _direction_column(columns: Columns, names: Sequence[str]) -> str | None:
-    """A column called Type may hold anything, so its first values must fit too, or be empty."""
+def _direction_column(columns: FileColumns, names: Sequence[str]) -> str | None:
+    """A column called Type may hold anything, so its first values must be directions, or empty."""
     for name in names:
         if words := WORDS.get(name.strip().lower()):
             first = " ".join(columns.first_values(name)).lower()
@@ -154,18 +162,17 @@ def _direction_column(columns: Columns, names: Sequence[str]) -> str | None:
     return None
 
 
-@dataclass(frozen=True)
 class VertexRequest:
-    filter: Filter = field(default_factory=Filter)
-
     ids = ("id",)
+    filter = Filter()
+    named: frozenset[str] = frozenset()
 
     def is_header(self, row: Sequence[str]) -> bool:
         return "id" in {cell.lower() for cell in row}
 
     hints_at_header = is_header
 
-    def select(self, columns: Columns) -> Selection:
+    def select(self, columns: FileColumns) -> Selection:
         if len(columns.own) != 1 and not columns.called("id"):
             raise columns.error("needs a column called 'id', or just one column, to list vertices")
         ids = columns.find("id" if columns.called("id") else 0, "vertices=")
@@ -191,7 +198,7 @@ def require_alike(files: Sequence[File], selections: Sequence[Selection]) -> Non
 
 
 def preview(rows: Rows) -> str:
-    """A few rows as an aligned table, in which no cell can steer the terminal."""
+    """A few rows as an aligned table, with control characters escaped."""
     cells = [[repr(str(cell)[:30])[1:-1] for cell in row[:30]] for row in rows[:4]]
     widths = [
         max(len(row[n]) for row in cells if n < len(row)) for n in range(max(map(len, cells)))

@@ -1,4 +1,4 @@
-"""Folders in which only a log tells the live files apart.
+"""Folders in which a transaction log says which files are live.
 
 Delta, Iceberg and Hudi tables are recognised, so that they can be refused. The log of a Spark
 stream is a plain list of files, and is followed.
@@ -10,10 +10,12 @@ import posixpath
 import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
+
+from bsp_dask.errors import Error
+from bsp_dask.runtime.storage import shown
 
 # By the folder that holds the log: the format, and a reader that honours the log.
 _FORMATS = {
@@ -25,42 +27,47 @@ _ICEBERG_VERSION = r"(v\d+|\d+-[0-9a-f-]{36})(\.gz)?\.metadata\.json(\.gz)?"
 _TEXT = r"(?i)\.(csv|tsv|txt)(\.\w+)?$"  # no such table keeps its rows as text
 
 
-@dataclass(frozen=True)
-class Table:
-    folder: str
-    format: str
-    reader: str
+class Listing:
+    """The paths found at a location. They save asking an object store about every folder."""
 
+    def __init__(
+        self, fs: fsspec.AbstractFileSystem, paths: Iterable[str], root: str | None
+    ) -> None:
+        self._fs = fs
+        self._seen = {folder for path in paths for folder in (path, *_parents(path))}
+        self._root = root  # the folder below which the listing is complete, if any
 
-def enclosing_table(
-    fs: fsspec.AbstractFileSystem,
-    files: Iterable[str],
-    listed: str | None,
-    listing: Collection[str],
-) -> Table | None:
-    """A table that one of the files lies in. `listing` has every path below `listed`."""
-    paths = {path for path in files if not re.search(_TEXT, path)}
-    if isinstance(fs, LocalFileSystem):
-        paths = {resolve(path) for path in paths for resolve in (os.path.abspath, os.path.realpath)}
-    for log in _logs(fs, _FORMATS, paths, listed, listing):
-        folder, name = posixpath.split(log)
-        return Table(folder, *_FORMATS[name])
-    return None
+    def refuse_tables(self, files: Iterable[str], location: str) -> None:
+        paths = {path for path in files if not re.search(_TEXT, path)}
+        if isinstance(self._fs, LocalFileSystem):
+            paths = {*map(os.path.abspath, paths), *map(os.path.realpath, paths)}
+        for log in self._logs(_FORMATS, paths):
+            folder, name = posixpath.split(log)
+            format, reader = _FORMATS[name]
+            raise Error(
+                f"Cannot read {location}: {shown(self._fs, folder)} is {format} table, whose "
+                "files may hold rows that were deleted or replaced. Read its live rows with "
+                f"{reader}, and pass them to Graph or save them as Parquet in another folder."
+            )
 
+    def uncommitted(self, files: Collection[str]) -> Iterator[str]:
+        """The files that a Spark stream is still writing, or that its failed batches left."""
+        for log in self._logs(["_spark_metadata"], files):
+            folder, names = posixpath.dirname(log), _committed_names(self._fs, log)
+            below = (path for path in files if folder in _parents(path))
+            yield from (path for path in below if posixpath.basename(path) not in names)
 
-def uncommitted(
-    fs: fsspec.AbstractFileSystem,
-    files: Collection[str],
-    listed: str | None,
-    listing: Collection[str],
-) -> set[str]:
-    """The files that a Spark stream is still writing, or that its failed batches left behind."""
-    found: set[str] = set()
-    for log in _logs(fs, ["_spark_metadata"], files, listed, listing):
-        folder, names = posixpath.dirname(log), _committed_names(fs, log)
-        below = (path for path in files if folder in _parents(path))
-        found.update(path for path in below if posixpath.basename(path) not in names)
-    return found
+    def _logs(self, names: Collection[str], files: Iterable[str]) -> Iterator[str]:
+        """The logs of these names in the folders above the files."""
+        if "http" in self._fs.protocol:  # a web server has no folders, and may answer to any name
+            return
+        for folder in sorted({folder for path in files for folder in _parents(path)}):
+            listed = self._root is not None and f"{folder}/".startswith(
+                f"{self._root.rstrip('/')}/"
+            )
+            for log in (posixpath.join(folder, name) for name in names):
+                if (log in self._seen or not listed) and _is_log(self._fs, log):
+                    yield log
 
 
 def _committed_names(fs: fsspec.AbstractFileSystem, log: str) -> set[str]:
@@ -75,24 +82,6 @@ def _committed_names(fs: fsspec.AbstractFileSystem, log: str) -> set[str]:
     texts = (fs.cat_file(path) for n, path in batches if n >= start)
     lines = (line for text in texts for line in text.splitlines()[1:])
     return {posixpath.basename(json.loads(line)["path"]) for line in lines}
-
-
-def _logs(
-    fs: fsspec.AbstractFileSystem,
-    names: Collection[str],
-    files: Iterable[str],
-    listed: str | None,
-    listing: Collection[str],
-) -> Iterator[str]:
-    """The logs of these names in the folders above the files."""
-    if "http" in fs.protocol:  # a web server has no folders, and may answer to any name
-        return
-    seen = {folder for path in listing for folder in (path, *_parents(path))}
-    for folder in sorted({folder for path in files for folder in _parents(path)}):
-        is_listed = listed is not None and f"{folder}/".startswith(f"{listed.rstrip('/')}/")
-        for log in (posixpath.join(folder, name) for name in names):
-            if (log in seen or not is_listed) and _is_log(fs, log):
-                yield log
 
 
 def _parents(path: str) -> Iterator[str]:

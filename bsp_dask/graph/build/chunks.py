@@ -1,22 +1,20 @@
-"""The first pass over the input: each piece numbers its own ids, and is described to the driver."""
-
-from __future__ import annotations
+"""The first pass over the input: each piece numbers its ids, and sends the driver a summary."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from bsp_dask.errors import Error
-from bsp_dask.graph.build.columns import as_weights, check_ids, common_id_type, plain
+from bsp_dask.graph.build.columns import IdSpan, as_weights, check_ids, common_id_type, plain
 from bsp_dask.graph.repeatable import PieceChanged
 from bsp_dask.graph.schemas import observed, unify
 from bsp_dask.kernels.hashing import chain, checksum, checksum_pairs, hash_column
 from bsp_dask.kernels.ids import distinct_ids
-from bsp_dask.runtime import Sized, active_client
+from bsp_dask.runtime import Sized
 
 # A vertex costs a superstep about as much as this many ends of edges.
 VERTEX_COST = 8
@@ -33,15 +31,20 @@ class Chunk(Sized):
     float32_weights: bool  # before they became float64
     digest: tuple[int, ...] = ()
 
-    def conform(self, digest: tuple[int, ...], id_type: pa.DataType, schema: pa.Schema) -> Chunk:
-        """The chunk in the types of the whole graph, if it is still the one that was described."""
-        if digest != self.digest:
-            raise PieceChanged
-        try:
-            columns = pa.table({f.name: _cast(self.columns, f, len(self.ends[0])) for f in schema})
-        except pa.ArrowInvalid as error:
-            raise Error(f"A column differs in type between parts of the input: {error}.") from None
-        return replace(self, ids=self.ids.cast(id_type), columns=columns)
+
+@dataclass(frozen=True)
+class Abort:
+    """A piece returns this in place of its table to stop the build, which then returns it."""
+
+    reason: Any
+
+
+class Expected(NamedTuple):
+    """A chunk's digest from the first pass, and the types of the whole graph."""
+
+    digest: tuple[int, ...]
+    id_type: pa.DataType
+    schema: pa.Schema
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,7 @@ class ChunkSummary:
     """What the driver needs to know of a chunk."""
 
     rows: int
-    span: tuple[str, pa.DataType, Any, Any]
+    span: IdSpan
     schema: pa.Schema  # a field is nullable if it has a null
     sample: pa.Array
     costs: np.ndarray  # the work that each sampled id stands for
@@ -58,8 +61,10 @@ class ChunkSummary:
 
 
 def number_ids(
-    table: pa.Table, ends: Sequence[str], names: Mapping[str, str], check: bool
-) -> Chunk:
+    table: pa.Table | Abort, ends: Sequence[str], names: Mapping[str, str], check: bool
+) -> Chunk | Abort:
+    if isinstance(table, Abort):
+        return table
     table = pa.table({name: plain(table[name]) for name in table.column_names})
     for end in ends:
         check_ids(table[end], names.get(end, end), table)
@@ -81,12 +86,21 @@ def number_ids(
     return replace(chunk, digest=_digest(chunk)) if check else chunk
 
 
-def may_read_twice() -> bool:
-    """A cluster reads a lost piece again, and a lazy input need not give the same rows twice."""
-    return active_client() is not None
+def conform(chunk: Chunk | Abort, expected: Expected) -> Chunk:
+    """Cast a chunk to the graph's types, and check that a recomputed one has not changed."""
+    if isinstance(chunk, Abort) or chunk.digest != expected.digest:
+        raise PieceChanged
+    try:
+        rows = len(chunk.ends[0])
+        columns = pa.table({f.name: _cast(chunk.columns, f, rows) for f in expected.schema})
+    except pa.ArrowInvalid as error:
+        raise Error(f"A column differs in type between parts of the input: {error}.") from None
+    return replace(chunk, ids=chunk.ids.cast(expected.id_type), columns=columns)
 
 
-def summarise(chunk: Chunk, name: str) -> ChunkSummary:
+def summarise(chunk: Chunk | Abort, name: str) -> ChunkSummary | Abort:
+    if isinstance(chunk, Abort):
+        return chunk
     rows = len(chunk.ends[0])
     picks, costs = [_spread(len(chunk.ids))], [VERTEX_COST * len(chunk.ids)]
     if len(chunk.ends) == 2:
@@ -104,7 +118,7 @@ def summarise(chunk: Chunk, name: str) -> ChunkSummary:
 
 
 def common_schema(summaries: Sequence[ChunkSummary]) -> pa.Schema:
-    """One schema for all pieces. An empty piece, whose types may be arbitrary, has no say."""
+    """One schema for all pieces. Empty pieces are ignored, since their types may be arbitrary."""
     schemas = [summary.schema for summary in summaries if summary.rows] or [summaries[0].schema]
     if len({"weight" in schema.names for schema in schemas}) > 1:
         raise Error("Only some parts of the input have weights. Add them, or use weight=False.")
@@ -129,11 +143,11 @@ def _spread(size: int) -> np.ndarray:
     return np.linspace(0, size - 1, min(size, SAMPLES)).round().astype(np.int64)
 
 
-def _span(name: str, ids: pa.Array) -> tuple[str, pa.DataType, Any, Any]:
+def _span(name: str, ids: pa.Array) -> IdSpan:
     if not len(ids):
-        return name, ids.type, None, None
+        return IdSpan(name, ids.type, None, None)
     extremes = pc.min_max(ids)
-    return name, ids.type, extremes["min"].as_py(), extremes["max"].as_py()
+    return IdSpan(name, ids.type, extremes["min"].as_py(), extremes["max"].as_py())
 
 
 def _cast(table: pa.Table, field: pa.Field, rows: int) -> pa.Array:

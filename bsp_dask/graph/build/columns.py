@@ -1,6 +1,7 @@
-"""Choosing a user's columns, and settling their types."""
+"""Choosing a user's columns, and checking and converting their types."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -8,6 +9,13 @@ import pyarrow.compute as pc
 from bsp_dask.errors import Error
 
 EDGE_ROLES = ("src", "dst", "weight")
+
+
+class IdSpan(NamedTuple):
+    column: str
+    type: pa.DataType
+    least: Any  # None for an empty column
+    greatest: Any
 
 
 def find_weight(names: Sequence[str], weight: str | bool | None) -> str | None:
@@ -56,8 +64,9 @@ def plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def check_ids(column: pa.ChunkedArray, name: str, table: pa.Table) -> None:
     """Refuse a column that cannot be ids. `table` supplies the example."""
-    nulls = column.is_null(nan_is_null=True) if pa.types.is_floating(column.type) else None
-    if column.null_count or (nulls is not None and pc.any(nulls).as_py()):
+    if column.null_count or (
+        pa.types.is_floating(column.type) and pc.any(pc.is_nan(column)).as_py()
+    ):
         row = table.slice(pc.index(column.is_null(nan_is_null=True), True).as_py(), 1)
         ends = [n for n in row.column_names if n in ("src", "dst")]
         example = f", as in the edge {tuple(row[n][0].as_py() for n in ends)}" if ends else ""
@@ -72,27 +81,28 @@ def check_ids(column: pa.ChunkedArray, name: str, table: pa.Table) -> None:
         )
 
 
-def common_id_type(spans: Iterable[tuple[str, pa.DataType, object, object]]) -> pa.DataType:
-    """The one type for ids, from each column's name, type, least value and greatest value."""
+def common_id_type(spans: Iterable[IdSpan]) -> pa.DataType:
+    """The one type that holds the ids of all these columns."""
     spans = list(spans)
-    filled = [span for span in spans if span[2] is not None]
-    text = [span for span in filled or spans if span[1] == pa.large_string()]
-    numbers = [span for span in filled if span[1] != pa.large_string()]
+    filled = [span for span in spans if span.least is not None]
+    text = [span for span in filled or spans if span.type == pa.large_string()]
+    numbers = [span for span in filled if span.type != pa.large_string()]
     if text and numbers:
         raise Error(
-            f"Column {text[0][0]!r} holds strings, such as {text[0][2]!r}, and {numbers[0][0]!r} "
-            f"holds integers, such as {numbers[0][2]}. Give all ids one type."
+            f"Column {text[0].column!r} holds strings, such as {text[0].least!r}, and "
+            f"{numbers[0].column!r} holds integers, such as {numbers[0].least}. "
+            "Give all ids one type."
         )
     if text:
         return pa.large_string()
-    negative = [span for span in numbers if span[2] < 0]  # type: ignore[operator]
-    huge = [span for span in numbers if span[3] >= 2**63]  # type: ignore[operator]
+    negative = [span for span in numbers if span.least < 0]
+    huge = [span for span in numbers if span.greatest >= 2**63]
     if negative and huge:
         raise Error(
-            f"No integer type holds both {negative[0][2]} in column {negative[0][0]!r} and "
-            f"{huge[0][3]} in {huge[0][0]!r}. Convert the ids to strings."
+            f"No integer type holds both {negative[0].least} in column {negative[0].column!r} and "
+            f"{huge[0].greatest} in {huge[0].column!r}. Convert the ids to strings."
         )
-    unsigned = any(span[1] == pa.uint64() for span in filled or spans)
+    unsigned = any(span.type == pa.uint64() for span in filled or spans)
     return pa.uint64() if unsigned and not negative else pa.int64()
 
 
@@ -100,13 +110,13 @@ def as_weights(column: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
     """float64, with NaN for a missing weight."""
     type = column.type
     kinds = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean)
-    if column.null_count < len(column) and not any(kind(type) for kind in kinds):
+    if column.null_count == len(column):
+        return pa.chunked_array([pa.repeat(float("nan"), len(column))])
+    if not any(kind(type) for kind in kinds):
         raise Error(
             f"Column {name!r} holds {type}, but weights must be numbers. Convert it, or ignore it "
             "with weight=False (--unweighted)."
         )
-    if column.null_count == len(column):
-        return pa.chunked_array([pa.repeat(float("nan"), len(column))])
     if pa.types.is_decimal(type):  # Arrow's direct cast makes 0.57 into 0.5700000000000001
         column = column.cast(pa.large_string())
     column = column.cast(pa.float64(), safe=False)

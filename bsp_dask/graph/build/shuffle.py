@@ -3,30 +3,19 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from operator import attrgetter
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
 
 from bsp_dask.errors import Error
+from bsp_dask.graph import merging
 from bsp_dask.graph.adjacency import Adjacency, EdgeList, assemble, key_type
-from bsp_dask.graph.build.chunks import (
-    Chunk,
-    choose_cuts,
-    common_schema,
-    may_read_twice,
-    number_ids,
-    summarise,
-)
+from bsp_dask.graph.build import chunks
+from bsp_dask.graph.build.chunks import Abort, Chunk, Expected, conform
 from bsp_dask.graph.build.columns import common_id_type
 from bsp_dask.graph.layout import PartitionLayout, Vertices
-from bsp_dask.graph.merging import (
-    Duplicates,
-    MergeRules,
-    WeightConflict,
-    merge_rules,
-    merged_schema,
-)
+from bsp_dask.graph.merging import Duplicates, MergeRules, WeightConflict
 from bsp_dask.graph.notes import EdgeNotes
 from bsp_dask.graph.partitioned import Partitioned, count_edges
 from bsp_dask.kernels.columns import (
@@ -44,6 +33,7 @@ from bsp_dask.runtime import (
     Each,
     Parts,
     Sized,
+    active_client,
     barrier,
     concatenate,
     count_cores,
@@ -52,6 +42,8 @@ from bsp_dask.runtime import (
     persist,
 )
 
+A = TypeVar("A", bound=Abort)
+
 # Fewer, larger partitions combine more at the sender; building one takes about 30 bytes an edge.
 PARTITION_EDGES = 10_000_000
 # Below this, a second partition costs more than it computes.
@@ -59,47 +51,56 @@ MIN_PARTITION_EDGES = 20_000
 
 
 def build(
-    edges: Parts[pa.Table],
-    vertices: Parts[pa.Table] | None,
+    edges: Parts[pa.Table | A],
+    vertices: Parts[pa.Table | A] | None,
     *,
     directed: bool,
     duplicates: Duplicates | None = None,
     npartitions: int | None = None,
     names: Mapping[str, str] | None = None,
     notes: EdgeNotes | None = None,
-) -> Partitioned:
+) -> Partitioned | A:
     """Edges have columns `src` and `dst`, vertices `id`. `names` are the user's for the columns.
 
-    `notes` are those of the graph that the edges come from, if there is one.
+    `notes` are those of the graph that the edges come from, if there is one. If pieces return
+    an `Abort`, the result is the first of them.
     """
-    _check_count(npartitions)
+    if npartitions is not None and not (
+        isinstance(npartitions, int | np.integer) and npartitions > 0
+    ):
+        raise Error(f"The number of partitions must be a positive integer, not {npartitions!r}.")
     names = {"src": "src", "dst": "dst", **(names or {})}
-    rules = merge_rules(duplicates, names)
+    rules = merging.merge_rules(duplicates, names)
     rules = {} if rules is None and not directed else rules
     given = vertices is not None
     if vertices is None:
         vertices = each("read", pa.table, Each([{"id": pa.nulls(0)}]))
 
     # Read and sample, to choose the ranges.
-    links = each("number", number_ids, edges, ("src", "dst"), names, may_read_twice())
-    listed = each("number", number_ids, vertices, ("id",), names, may_read_twice())
-    samples = concatenate(
-        each("sample", summarise, links, names["src"]), each("sample", summarise, listed, "id")
+    check = active_client() is not None  # a cluster may read a lost piece again, and get other rows
+    links = each("number", chunks.number_ids, edges, ("src", "dst"), names, check)
+    listed = each("number", chunks.number_ids, vertices, ("id",), names, check)
+    samples: Parts[Any] = concatenate(
+        each("sample", chunks.summarise, links, names["src"]),
+        each("sample", chunks.summarise, listed, "id"),
     )
     (links, listed), summaries = barrier(links, listed, totals=samples)
+    if aborts := [summary for summary in summaries if isinstance(summary, Abort)]:
+        return cast(A, aborts[0])
     of_links, of_listed = summaries[: len(links)], summaries[len(links) :]
     id_type = common_id_type(summary.span for summary in summaries)
-    edge_schema, vertex_schema = common_schema(of_links), common_schema(of_listed)
-    merged = merged_schema(edge_schema, rules or {})
+    edge_schema, vertex_schema = chunks.common_schema(of_links), chunks.common_schema(of_listed)
+    merged = merging.merged_schema(edge_schema, rules or {})
     size = sum(s.rows for s in of_links) * (1 if directed else 2) + sum(s.rows for s in of_listed)
-    cuts = choose_cuts(summaries, id_type, npartitions or _default_count(size))
+    cuts = chunks.choose_cuts(summaries, id_type, npartitions or _default_count(size))
     count = len(cuts) + 1
-    as_links = (links, Each([s.digest for s in of_links]), id_type, edge_schema)
-    as_listed = (listed, Each([s.digest for s in of_listed]), id_type, vertex_schema)
+    expected_links = Each([Expected(s.digest, id_type, edge_schema) for s in of_links])
+    expected_listed = Each([Expected(s.digest, id_type, vertex_schema) for s in of_listed])
 
-    # Each range gathers its ids, and so learns their rows.
-    mentions = exchange("ids", each("mention", _mention, cuts, *as_links), count, bulk=True)
-    entries = exchange("ids", each("enter", _enter, cuts, *as_listed), count, bulk=True)
+    # Shuffle the distinct ids. Each range sorts its own, which gives every id its row.
+    mentioned = each("mention", _ids_by_range, links, expected_links, cuts)
+    entered = each("enter", _vertices_by_range, listed, expected_listed, cuts)
+    mentions, entries = (exchange("ids", ids, count, bulk=True) for ids in (mentioned, entered))
     ranges = each("range", _gather_range, mentions, entries, given, id_type, vertex_schema)
     (ranges,), spans = barrier(ranges, totals=each("count", _Range.span, ranges))
     divisions = (spans[0][1], *cuts, spans[-1][2]) if spans[0][0] else ()
@@ -107,9 +108,9 @@ def build(
         offsets_of(np.array([n for n, _, _ in spans])), divisions, id_type, directed
     )
 
-    # Edges go to their source, by row and key.
+    # Send the rows back to the chunks, and shuffle each edge to the partition of its source.
     rows = exchange("rows", ranges.view(attrgetter("rows")), len(links), bulk=True)
-    lists = each("split", _split, rows, layout, names, *as_links)
+    lists = each("split", _edges_by_source, links, expected_links, rows, layout, names)
     members = each("vertices", _members, ranges, layout, Each(range(count)))
     arrived = exchange("edges", lists, count, bulk=True)
     adjacency = each("adjacency", _assemble, arrived, members, rules, edge_schema)
@@ -126,13 +127,6 @@ def build(
     return Partitioned(
         layout, members, adjacency, vertex_schema, merged, sum(sizes), npartitions, notes
     )
-
-
-def _check_count(npartitions: Any) -> None:
-    if npartitions is not None and not (
-        isinstance(npartitions, int | np.integer) and npartitions > 0
-    ):
-        raise Error(f"The number of partitions must be a positive integer, not {npartitions!r}.")
 
 
 def _default_count(size: int) -> int:
@@ -152,13 +146,13 @@ class _Range(Sized):
         return (len(ids), ids[0].as_py(), ids[-1].as_py()) if len(ids) else (0, None, None)
 
 
-def _mention(cuts: list[Any], chunk: Chunk, *form: Any) -> dict[int, pa.Array]:
-    ids = chunk.conform(*form).ids
+def _ids_by_range(chunk: Chunk, expected: Expected, cuts: list[Any]) -> dict[int, pa.Array]:
+    ids = conform(chunk, expected).ids
     return {p: section(ids, start, stop) for p, start, stop in runs(bounds(ids, cuts))}
 
 
-def _enter(cuts: list[Any], chunk: Chunk, *form: Any) -> dict[int, Columns]:
-    chunk = chunk.conform(*form)
+def _vertices_by_range(chunk: Chunk, expected: Expected, cuts: list[Any]) -> dict[int, Columns]:
+    chunk = conform(chunk, expected)
     (codes,) = chunk.ends
     columns = {"id": chunk.ids.take(codes), **from_table(chunk.columns)}
     return split(columns, take(owners(bounds(chunk.ids, cuts)), codes), len(cuts) + 1)
@@ -193,16 +187,16 @@ def _members(gathered: _Range, layout: PartitionLayout, partition: int) -> Verti
     return Vertices(layout, partition, gathered.ids, gathered.columns)
 
 
-def _split(
+def _edges_by_source(
+    chunk: Chunk,
+    expected: Expected,
     replies: dict[int, np.ndarray],
     layout: PartitionLayout,
     names: Mapping[str, str],
-    chunk: Chunk,
-    *form: Any,
 ) -> dict[int, EdgeList]:
     if not replies:
         return {}
-    chunk = chunk.conform(*form)
+    chunk = conform(chunk, expected)
     rows = np.concatenate([*replies.values()])
     if rows.min() < 0:
         _refuse_unlisted(chunk, rows < 0, names)

@@ -13,7 +13,6 @@ import pyarrow as pa
 
 from bsp_dask.errors import Error
 from bsp_dask.io.files import File
-from bsp_dask.io.folders import named
 from bsp_dask.io.selection import Request, Selection
 
 
@@ -47,7 +46,7 @@ def without_lost(
     kept = selection.kept
     for name in (name for name, index in indexes.items() if rows and len(index) != rows):
         roles = [kept.get(role) for role in (*request.ids, "weight")]
-        if name in (*roles, *selection.tested.values()) or name.lower() in named(request):
+        if name in (*roles, *selection.tested.values()) or name.lower() in request.named:
             raise Error(
                 f"{file} has lost the values of {name!r}: its metadata holds a pandas index of "
                 f"{len(indexes[name]):,} rows, but it has {rows:,}. Write the frame again after "

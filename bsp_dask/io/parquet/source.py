@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate, groupby
@@ -15,13 +15,14 @@ import pyarrow.parquet as pq
 from bsp_dask.errors import Error
 from bsp_dask.graph.build.columns import plain
 from bsp_dask.graph.conditions.compare import Comparison, is_text, passed
-from bsp_dask.io.declared import Declared
 from bsp_dask.io.files import File, batches
 from bsp_dask.io.filters import Filter
 from bsp_dask.io.folders import folder_types, with_outer_folders
+from bsp_dask.io.guess import Guess
 from bsp_dask.io.parquet import pandas_index
 from bsp_dask.io.parquet.statistics import may_pass
-from bsp_dask.io.selection import Columns, Request, Rows, Selection, require_alike
+from bsp_dask.io.selection import FileColumns, Request, Rows, Selection, require_alike
+from bsp_dask.io.source import Piece, Source
 from bsp_dask.runtime import Each, each, gather
 
 MOST_ROWS = 3_000_000
@@ -37,7 +38,7 @@ def is_parquet(file: File) -> bool:
 
 @dataclass(frozen=True)
 class _Footer:
-    """What one file has to give."""
+    """One file's metadata, and what to read from it."""
 
     file: File
     digest: bytes  # of the footer's bytes
@@ -50,24 +51,26 @@ class _Footer:
     row_groups: Mapping[int, range]  # those that the filter cannot rule out, with their rows
 
 
-class ParquetSource:
+class ParquetSource(Source):
+    format = "Parquet"
+
     def __init__(self, files: Sequence[File], request: Request) -> None:
         types = folder_types(files)
         found = gather(each("read-footer", _read_footer, Each(files), request, types))
-        # The columns of a file without rows count only if there is nothing else to go by.
+        # The columns of a file without rows are used only if no file has rows.
         footers = [footer for footer in found if isinstance(footer, _Footer)]
         self._footers = [footer for footer in footers if footer.num_rows] or footers[:1]
         if not footers:
             raise next(error for error in found if isinstance(error, Error))
         require_alike([f.file for f in self._footers], [f.selection for f in self._footers])
         first = self._footers[0]
-        self.form, self.selection, self.declared = "Parquet", first.selection, Declared()
+        self.selection = first.selection
         self.has_string_ids = is_text(first.schema.field(request.ids[0]).type)
 
-    def pieces(self, cores: int) -> list[Callable[[], pa.Table]]:
+    def pieces(self, cores: int, guess: Guess) -> list[Piece]:
         rows = sum(len(rows) for footer in self._footers for rows in footer.row_groups.values())
         target = min(max(rows / cores, FEWEST_ROWS), MOST_ROWS)
-        pieces: list[Callable[[], pa.Table]] = []
+        pieces: list[Piece] = []
         # A piece is one Arrow table, so it spans only files whose types agree.
         for _, footers in groupby(self._footers, lambda footer: footer.schema):
             groups = (((f, n), len(rows)) for f in footers for n, rows in f.row_groups.items())
@@ -103,7 +106,7 @@ def _read_footer(file: File, request: Request, types: Mapping[str, pa.DataType])
         file = with_outer_folders(file, request, own)
         try:
             first_rows = partial(_first_rows, parquet, stored, ranges)
-            selection = request.select(Columns(file, own, first_rows))
+            selection = request.select(FileColumns(file, own, first_rows))
         except Error as error:
             if sum(sizes):
                 raise
@@ -180,7 +183,7 @@ def _read_groups(footer: _Footer, groups: Sequence[int]) -> pa.Table:
     needed = {*kept.values(), *tested.values()}
     rows = [footer.row_groups[n] for n in groups]
     count = sum(map(len, rows))
-    columns = _stored(footer, groups, sorted(needed - {*footer.constants, *footer.ranges}))
+    columns = _read_stored(footer, groups, sorted(needed - {*footer.constants, *footer.ranges}))
     for name in needed & footer.ranges.keys():
         columns[name] = pandas_index.values(footer.ranges[name], rows)
     for name in footer.constants.keys() & kept.values():
@@ -199,7 +202,9 @@ def _read_groups(footer: _Footer, groups: Sequence[int]) -> pa.Table:
     return decoded.filter(footer.filter.combine(meets))
 
 
-def _stored(footer: _Footer, groups: Sequence[int], names: list[str]) -> dict[str, pa.ChunkedArray]:
+def _read_stored(
+    footer: _Footer, groups: Sequence[int], names: list[str]
+) -> dict[str, pa.ChunkedArray]:
     with footer.file.open() as stream:
         parquet, digest = _open(stream, footer.file)
         if digest != footer.digest:

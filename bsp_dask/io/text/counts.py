@@ -1,22 +1,23 @@
 """Whether a file has as many edges or vertices as it declares."""
 
-from typing import NamedTuple
+import numpy as np
+import pyarrow.compute as pc
 
 from bsp_dask.errors import Error
-from bsp_dask.io.declared import Declared
+from bsp_dask.io.source import Declared
+from bsp_dask.io.text.convert import Converter
 from bsp_dask.io.text.layout import TextLayout
 
 
-class RowCounts(NamedTuple):
-    """Rows by the order of their ends. A file that lists each edge both ways has `up == down`."""
+def count_rows(block: Converter) -> np.ndarray:
+    """The numbers of rows with src < dst, with src > dst, and of loops."""
+    src, dst = map(block.text, block.id_names)
+    up, down = (pc.sum(order(src, dst), min_count=0).as_py() for order in (pc.less, pc.greater))
+    return np.array([up, down, len(src) - up - down])
 
-    up: int
-    down: int
-    loops: int
 
-
-def check_counts(layout: TextLayout, found: RowCounts) -> None:
-    rows, declared = sum(found), layout.declared
+def check_counts(layout: TextLayout, up: int, down: int, loops: int) -> None:
+    rows, declared = up + down + loops, layout.declared
     if layout.possible_count == rows - 1:
         raise Error(
             f"{layout.file}, line {layout.skip + 1} may be an edge, or the numbers of vertices and "
@@ -25,10 +26,10 @@ def check_counts(layout: TextLayout, found: RowCounts) -> None:
         )
     fitting = {None, rows}
     if not declared.exact_count:
-        if found.up == found.down:  # listed twice, counted once
-            fitting |= {found.up, found.up + found.loops, rows // 2}
+        if up == down:  # listed twice, counted once
+            fitting |= {up, up + loops, rows // 2}
         if not declared.directed:  # listed once, counted twice
-            fitting |= {2 * rows, 2 * rows - found.loops}
+            fitting |= {2 * rows, 2 * rows - loops}
     if declared.num_rows not in fitting:
         raise Error(
             f"{layout.file} declares {declared.num_rows:,} edges, but has {rows:,}, so it is cut "

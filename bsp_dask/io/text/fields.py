@@ -1,4 +1,4 @@
-"""A block of lines as a table of text. Arrow parses; this sees to it that it cannot misread."""
+"""A block of lines as a table of text. Arrow parses it, once its quoting has been checked."""
 
 import re
 from collections.abc import Iterator
@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from bsp_dask.io.text.layout import TextLayout, TextRow, rows
-from bsp_dask.io.text.lines import LineError
+from bsp_dask.io.text.layout import TextLayout
+from bsp_dask.io.text.lines import LineError, TextRow, rows
 
 _QUOTED = r'"[^"]*(?:""[^"]*)*"'
 
@@ -21,14 +21,14 @@ class QuoteError(LineError):
 
 
 class TextAfterQuote(QuoteError):
-    """As in `"Weird Al" Yankovic`, the quotes stand for themselves."""
+    """As in `"Weird Al" Yankovic`, the quotes are part of the text."""
 
 
 class LineBlock:
     """`table` has the rows that hold anything, with one column of text for each of the file's."""
 
     def __init__(self, text: str, layout: TextLayout, quotes: bool) -> None:
-        self._layout = layout
+        self.layout = layout
         self._quotes = quotes and '"' in text
         self._sep = sep = rf"\x{ord(layout.separator):02x}"
         # A quote after a field's first character is plain text.
@@ -50,7 +50,7 @@ class LineBlock:
         return LineError(next(islice(self._rows(), row, None), (0,))[0], problem)
 
     def _rows(self) -> Iterator[TextRow]:
-        return rows(self._data.decode().split("\n"), self._layout.separator, quotes=self._quotes)
+        return rows(self._data.decode().split("\n"), self.layout.separator, quotes=self._quotes)
 
     def _replace(self, pattern: str, replacement: str) -> None:
         whole = pa.array([self._data], pa.binary())
@@ -69,7 +69,7 @@ class LineBlock:
         closed = rf"(?:{self._field}[{self._sep}\n])*"
         if self._matches(rf"^{closed}{self._field}$"):
             return
-        if self._layout.separator != " ":
+        if self.layout.separator != " ":
             self._replace(rf"(?m)(^|{self._sep}) *({_QUOTED}) *", r"\1\2")
         if self._matches(rf"^{closed}{self._field}$"):
             return
@@ -83,7 +83,7 @@ class LineBlock:
         )
 
     def _parse(self) -> pa.Table:
-        width = len(self._layout.names)
+        width = len(self.layout.names)
         with suppress(pa.ArrowInvalid):
             return self._read()
         with suppress(pa.ArrowInvalid):  # some programs end each row with a separator
@@ -95,13 +95,13 @@ class LineBlock:
         raise LineError(
             line,
             f"has {'one field' if len(cells) == 1 else f'{len(cells)} fields'}, but the table has "
-            f"{width}: {self._layout.separator.join(cells)[:80]!r}. Each line must be one edge, "
+            f"{width}: {self.layout.separator.join(cells)[:80]!r}. Each line must be one edge, "
             "with comments only at the top. Check the line, and separator= (--separator).",
         )
 
     def _read(self) -> pa.Table:
-        names = list(map(str, range(len(self._layout.names))))
-        separator = self._layout.separator
+        names = list(map(str, range(len(self.layout.names))))
+        separator = self.layout.separator
 
         def skip_blank(row: csv.InvalidRow) -> str:
             return "error" if row.text.replace(separator, "").strip() else "skip"

@@ -1,4 +1,4 @@
-"""Text that is no table of edges, though its lines would split into fields. It is refused."""
+"""Refusing text in other formats, whose lines would split into fields and give wrong edges."""
 
 import re
 from collections.abc import Sequence
@@ -9,54 +9,39 @@ import numpy as np
 from bsp_dask.errors import Error
 from bsp_dask.io.files import File
 
-_GRAPH = "and pass the graph to Graph.from_networkx"
+_NETWORKX = "Read it with networkx.{}, and pass the graph to Graph.from_networkx"
 _TABLE = "and save its edges as CSV or Parquet, one edge in each row"
+_PARSE, _GEPHI = f"Parse it, {_TABLE}", f"Open it in Gephi, {_TABLE}"
 _COMMENTS = re.compile(r"(?:\s+|[#%].*|//.*|/\*(?s:.*?)\*/)*")
 
 # Each format's name, how it begins below any comments, and the remedy.
 _BEGINNINGS = [
-    ("Pajek", r"\*(vertices\s+\d|network\b)", f"Read it with networkx.read_pajek, {_GRAPH}"),
-    (
-        "GML",
-        r"((creator|version)\s.*\n){0,2}\s*graph\s*\[",
-        f"Read it with networkx.read_gml, {_GRAPH}",
-    ),
-    ("GraphML", r"(<[?!][^>]*>\s*)*<graphml\b", f"Read it with networkx.read_graphml, {_GRAPH}"),
-    ("GEXF", r"(<[?!][^>]*>\s*)*<gexf\b", f"Read it with networkx.read_gexf, {_GRAPH}"),
+    ("Pajek", r"\*(vertices\s+\d|network\b)", _NETWORKX.format("read_pajek")),
+    ("GML", r"((creator|version)\s.*\n){0,2}\s*graph\s*\[", _NETWORKX.format("read_gml")),
+    ("GraphML", r"(<[?!][^>]*>\s*)*<graphml\b", _NETWORKX.format("read_graphml")),
+    ("GEXF", r"(<[?!][^>]*>\s*)*<gexf\b", _NETWORKX.format("read_gexf")),
     ("HTML", r"<(!doctype html|html|table)[\s>]", "If it is a download, check the address"),
-    ("XML", r"<\?xml\s|<!doctype\s|<!--|<graph[\s>]", f"Parse it, {_TABLE}"),
+    ("XML", r"<\?xml\s|<!doctype\s|<!--|<graph[\s>]", _PARSE),
     (
         "JSON Lines",
         r'\{ *"[^"]*" *:.*\} *\n\{|\[[^],\n]*,[^]\n]*\] *\n',
         f"Read it with pandas.read_json(lines=True), {_TABLE}",
     ),
-    ("JSON", r'\{\s*"[^"]*"\s*:|\[\s*(\{\s*"|\[\s*["\d-])', f"Parse it, {_TABLE}"),
-    (
-        "Python's notation",
-        r"\[\s*\(|\([^(),\n]*,[^()\n]*\),? *\n|\{('[^']*'|\d+): ",
-        f"Parse it, {_TABLE}",
-    ),
+    ("JSON", r'\{\s*"[^"]*"\s*:|\[\s*(\{\s*"|\[\s*["\d-])', _PARSE),
+    ("Python's notation", r"\[\s*\(|\([^(),\n]*,[^()\n]*\),? *\n|\{('[^']*'|\d+): ", _PARSE),
     (
         "DOT",
         r"""(strict\s+)?(di)?graph(\s+(\w+|".*"))?\s*\{(?!['}])""",
-        f"Read it with networkx.nx_pydot.read_dot, {_GRAPH}",
+        _NETWORKX.format("nx_pydot.read_dot"),
     ),
-    ("LEDA", r"LEDA\.GRAPH\s", f"Read it with networkx.read_leda, {_GRAPH}"),
-    (
-        "graph6",
-        r">>(graph|sparse)6<<",
-        f"Read it with networkx.read_graph6 or read_sparse6, {_GRAPH}",
-    ),
-    (
-        "UCINET DL",
-        r"dl[\s,]+(n[rcm]?|format)\s*=|dl\s+n\s+\d+\s*\n\s*[a-z ]+[=:]",
-        f"Open it in Gephi, {_TABLE}",
-    ),
-    ("GDF", r"nodedef>", f"Open it in Gephi, {_TABLE}"),
-    ("VNA", r"\*(node|tie) (data|properties)", f"Open it in Gephi, {_TABLE}"),
-    ("Tulip", r"\(tlp\s", f"Open it in Gephi, {_TABLE}"),
+    ("LEDA", r"LEDA\.GRAPH\s", _NETWORKX.format("read_leda")),
+    ("graph6", r">>(graph|sparse)6<<", _NETWORKX.format("read_graph6 or read_sparse6")),
+    ("UCINET DL", r"dl[\s,]+(n[rcm]?|format)\s*=|dl\s+n\s+\d+\s*\n\s*[a-z ]+[=:]", _GEPHI),
+    ("GDF", r"nodedef>", _GEPHI),
+    ("VNA", r"\*(node|tie) (data|properties)", _GEPHI),
+    ("Tulip", r"\(tlp\s", _GEPHI),
     ("TGF", r"(\d+( [^\d\s].*)?\n)+#\n\d+ \d+", f"Convert it, {_TABLE}"),
-    ("Turtle", r"@(prefix|base)\s.*<", f"Parse it, {_TABLE}"),
+    ("Turtle", r"@(prefix|base)\s.*<", _PARSE),
     ("Ligra's format", r"(Weighted)?AdjacencyGraph\s*\n", f"Convert it, {_TABLE}"),
 ]
 # These begin with lines that look like comments.
@@ -64,7 +49,7 @@ _COMMENTED = [
     (
         "a NetworkX adjacency list",
         r"#.*\n# GMT .*\n#",
-        f"Read it with networkx.read_adjlist or read_multiline_adjlist, {_GRAPH}",
+        _NETWORKX.format("read_adjlist or read_multiline_adjlist"),
     ),
     (
         "LGL",

@@ -6,9 +6,9 @@ from dataclasses import replace
 from itertools import takewhile
 
 from bsp_dask.errors import Error
-from bsp_dask.io.declared import Declared
 from bsp_dask.io.files import File
-from bsp_dask.io.text.properties import Properties, graph_properties
+from bsp_dask.io.source import Declared
+from bsp_dask.io.text.properties import graph_properties
 
 MAX_DECLARED = 2**31  # vertices; a few bytes can declare more than any cluster holds
 _TWO_SIDES = (
@@ -140,17 +140,9 @@ def _graphalytics(file: File, lines: Sequence[str]) -> Declared | None:
     properties = graph_properties(plain)
     if not vertices and not properties:
         return None
-    properties = properties or Properties()
-    further = properties.names or ["weight"]
-    return Declared(
-        "Graphalytics",
-        ("src", "dst", *further)[: len(line.split())],
-        skip=n,
-        directed=properties.directed,
-        num_rows=properties.num_edges,
-        vertices=vertices,
-        num_listed=properties.num_vertices,
-    )
+    properties = properties or Declared()
+    names = ("src", "dst", *(properties.names or ["weight"]))[: len(line.split())]
+    return replace(properties, format="Graphalytics", names=names, skip=n, vertices=vertices)
 
 
 def _networkx(file: File, lines: Sequence[str]) -> Declared | None:

@@ -1,12 +1,14 @@
-"""A text file as blocks of whole lines. Every line end becomes a line feed."""
+"""A text file as blocks of whole lines, and lines as rows. Every line end becomes a line feed."""
 
+import csv
 import io
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import IO
+from itertools import islice
+from typing import IO, NamedTuple
 
 import pyarrow as pa
 from fsspec.compression import compr
@@ -15,12 +17,13 @@ from bsp_dask.errors import Error
 from bsp_dask.io.files import File
 
 MAX_LINE = 1_000_000  # characters
+HEAD = 250_000  # characters from which a file's layout is detected
 BLOCK = 4_000_000  # characters parsed at a time
 _CODECS = {"gz": "gzip", "bz2": "bz2", "xz": "xz", "zip": "zip", "zst": "zstd"}
 
 
 class LineError(Error):
-    """A problem on a line, counted from 0 within a block. `Span.locating` makes it the file's."""
+    """A problem on a line, counted from 0 within a block. `Span.locating` adds the offset."""
 
     def __init__(self, line: int, problem: str) -> None:
         super().__init__(line, problem)
@@ -83,6 +86,31 @@ class Span:
             # Bad bytes are kept, as surrogates, until `_check` can say on which line they are.
             encoding = self.encoding or "utf-8-sig"
             yield io.TextIOWrapper(_unpacked(self.file, raw), encoding, "surrogateescape")
+
+
+class TextRow(NamedTuple):
+    start: int  # its first line, from 0
+    stop: int
+    cells: list[str]
+
+
+def rows(
+    lines: Sequence[str], separator: str, start: int = 0, quotes: bool = True
+) -> Iterator[TextRow]:
+    """The rows that hold anything. This slow reader serves a file's head, and error messages."""
+    csv.field_size_limit(max(csv.field_size_limit(), 8 * MAX_LINE))
+    rest = islice(lines, start, None)
+    reader = csv.reader(
+        (line.replace("\t", " ").strip(" ") for line in rest) if separator == " " else rest,
+        delimiter=separator,
+        skipinitialspace=True,
+        quoting=csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE,
+    )
+    line = start
+    for record in reader:
+        if any(cells := [cell.strip() for cell in record]):
+            yield TextRow(line, start + reader.line_num, cells)
+        line = start + reader.line_num
 
 
 def _codec(file: File) -> str | None:

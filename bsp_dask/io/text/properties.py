@@ -1,25 +1,16 @@
 """The file of Java properties that describes a Graphalytics graph."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
 
 from bsp_dask.errors import Error
 from bsp_dask.io.files import File
+from bsp_dask.io.source import Declared
 
 _ENTRY = re.compile(r"(?m)^[ \t]*([^#!\s=:][^\s=:]*)[ \t]*[=:]?[ \t]*(.*?)[ \t]*$")
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
-@dataclass(frozen=True)
-class Properties:
-    directed: bool | None = None
-    num_vertices: int | None = None
-    num_edges: int | None = None
-    names: Sequence[str] = ()  # of the columns after the ends
-
-
-def graph_properties(edges: File) -> Properties | None:
+def graph_properties(edges: File) -> Declared | None:
     """What `NAME.properties` says about `NAME.e`, if it is there."""
     if not (file := edges.beside(".properties")):
         return None
@@ -40,11 +31,11 @@ def graph_properties(edges: File) -> Properties | None:
     vertices, rows = (checked(f"meta.{key}", "[0-9]{1,30}") for key in ("vertices", "edges"))
     names = re.findall(r"[^,\s]+", entries.get(prefix + "edge-properties.names", ""))
     weight = "weight" if "weight" in names else entries.get(prefix + "sssp.weight-property")
-    return Properties(
-        _BOOLEANS.get((checked("directed", "|".join(_BOOLEANS)) or "").lower()),
-        int(vertices) if vertices else None,
-        int(rows) if rows else None,
-        ["weight" if name == weight else name for name in names],
+    return Declared(
+        names=tuple("weight" if name == weight else name for name in names),  # after the ends
+        directed=_BOOLEANS.get((checked("directed", "|".join(_BOOLEANS)) or "").lower()),
+        num_rows=int(rows) if rows else None,
+        num_listed=int(vertices) if vertices else None,
     )
 
 

@@ -1,4 +1,4 @@
-"""Columns of text as numbers. Each conversion is exact, or says which value stands in its way."""
+"""Columns of text as numbers. Each conversion is exact, or raises with the first bad row."""
 
 import re
 from contextlib import suppress

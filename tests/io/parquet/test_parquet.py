@@ -14,6 +14,7 @@ import s3fs
 from bsp_dask.errors import Error
 from bsp_dask.io import read_graph
 from bsp_dask.io.files import find
+from bsp_dask.io.guess import Guess
 from bsp_dask.io.parquet import source as parquet
 from bsp_dask.io.selection import EdgeRequest
 from tests.io.graphs import edges, ids, save
@@ -142,7 +143,7 @@ def test_a_folder_of_digits_is_a_string_id_beside_strings(tmp_path):
 
 def test_a_file_that_is_replaced_after_its_footer_was_read_is_refused(tmp_path):
     path = store(tmp_path / "e", 2, src=range(4), dst=range(4))
-    (piece,) = parquet.ParquetSource(find(path), EdgeRequest()).pieces(cores=1)
+    (piece,) = parquet.ParquetSource(find(path), EdgeRequest()).pieces(1, Guess())
     store(path, 2, src=range(4), dst=range(4))
     assert len(piece()) == 4
     store(path, 3, src=range(9), dst=range(9))
@@ -186,7 +187,7 @@ def test_large_files_are_split_and_small_ones_merged(tmp_path, monkeypatch):
     store(tmp_path / "a.parquet", 10, src=range(60), dst=range(60))
     for n in range(10):
         store(tmp_path / f"b{n}.parquet", src=[0, 0], dst=[n, n])
-    pieces = parquet.ParquetSource(find(tmp_path), EdgeRequest()).pieces(cores=4)
+    pieces = parquet.ParquetSource(find(tmp_path), EdgeRequest()).pieces(4, Guess())
     assert [len(piece()) for piece in pieces] == [20, 20, 20, 20]
 
 

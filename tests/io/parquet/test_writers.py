@@ -20,6 +20,7 @@ from bsp_dask.errors import Error
 from bsp_dask.io import read_graph
 from bsp_dask.io.files import find
 from bsp_dask.io.filters import parse
+from bsp_dask.io.guess import Guess
 from bsp_dask.io.parquet.source import ParquetSource
 from bsp_dask.io.selection import EdgeRequest
 from tests.io.graphs import edges
@@ -160,7 +161,8 @@ def test_filters_keep_the_rows_that_duckdb_keeps(tmp_path_factory, duck, case):
     path = tmp_path_factory.mktemp("written") / "edges"
     case.write(path, duck)
     source = ParquetSource(find(path), EdgeRequest(filter=parse(case.filters)))
-    rows = [tuple(row.values()) for piece in source.pieces(1) for row in piece().to_pylist()]
+    pieces = source.pieces(1, Guess())
+    rows = [tuple(row.values()) for piece in pieces for row in piece().to_pylist()]
     assert sorted(rows) == case.expected(duck)
 
 
@@ -179,8 +181,21 @@ BITS = [*"a1.<>=!(),'\" -", " in ", " not in ", "1e999", "inf", "007", "true", "
 
 
 @settings(max_examples=200)
-@given(st.sampled_from(["==", ">", ""]), st.lists(st.sampled_from(BITS), max_size=4))
-def test_any_filter_on_any_type_gives_an_answer_or_an_error(symbol, bits):
+@given(st.sampled_from(["==", ">", ""]), st.lists(st.sampled_from(BITS), max_size=4), st.data())
+def test_any_filter_on_any_type_gives_an_answer_or_an_error(duck, symbol, bits, data):
+    # A value that suits the type must give DuckDB's answer, and any other word an error.
+    kind, held, compared = data.draw(st.sampled_from(TYPES))
+    column, value = pa.array(held, kind), data.draw(st.sampled_from(compared))
+    operator = symbol or "<="
+    x = "if(isnan(x), null, x)" if pa.types.is_floating(kind) else "x"
+    duck.register("held", pa.table({"x": column}))
+    expected = duck.execute(f"select {x} {operator} {sql(value)} from held").fetchall()
+    (condition,) = parse(f"a{operator}{python(value)}").conditions
+    assert condition.test(column).to_pylist() == [answer for (answer,) in expected]
+    if kind != pa.string():
+        with pytest.raises(Error, match="cannot compare"):
+            parse(f"a{operator}word").conditions[0].test(column)
+
     for kind, held, _ in TYPES:
         with suppress(Error):
             (condition,) = parse("a" + symbol + "".join(bits)).conditions

@@ -2,7 +2,9 @@
 
 import csv
 import io
+import operator
 from contextlib import suppress
+from decimal import Decimal
 from tempfile import mkdtemp
 
 import dask
@@ -18,9 +20,10 @@ from hypothesis import strategies as st
 from bsp_dask.errors import Error
 from bsp_dask.io.files import find
 from bsp_dask.io.filters import parse
+from bsp_dask.io.guess import Guess, WrongGuess
 from bsp_dask.io.selection import EdgeRequest
-from bsp_dask.io.text.layout import TextOptions
-from bsp_dask.io.text.source import Guess, TextSource, WrongGuess
+from bsp_dask.io.text.options import TextOptions
+from bsp_dask.io.text.source import TextSource
 from tests.io.graphs import save
 
 TOPS = [
@@ -42,7 +45,41 @@ def parsed(path, request, options):
         try:
             return pa.concat_tables(piece() for piece in source.pieces(1, guess))
         except WrongGuess as wrong:
-            guess = wrong.better
+            (guess,) = wrong.args
+
+
+# The top of a sound file, with the form of its rows.
+SOUND = [
+    *(("", "{} {}\n"), ("", "{}\t{}\r\n"), ("src,dst\n", "{},{}\n"), ("# src dst\n", " {}  {}\n")),
+    *(("dst;src;weight\n", '"{1}";{0};1,5\n'), ("from to weight\n", "{} {} 2\n\n")),
+    *(("p sp 99 1\n", "a {} {} 7\nc note\n"), ("% sym positive\n", "{} {} 1\n")),
+]
+
+
+def pairs(table):
+    return [(str(row["src"]), str(row["dst"])) for row in table.to_pylist()]
+
+
+@settings(max_examples=100)
+@given(
+    sound=st.sampled_from(SOUND),
+    rows=st.lists(st.tuples(*[st.integers(2, 99).map(str)] * 2), min_size=3, max_size=5),
+    bits=st.lists(st.sampled_from(BITS), max_size=8),
+)
+def test_any_text_gives_edges_or_an_error(tmp_path, sound, rows, bits):
+    text = sound[0] + "".join(sound[1].format(*row) for row in rows)
+    assert pairs(parsed(save(tmp_path, text), EdgeRequest(), TextOptions())) == rows
+    with pytest.raises(Error):
+        parsed(save(tmp_path, text + "7\n"), EdgeRequest(), TextOptions())
+
+    # Junk below sound rows may be refused. If it is not, no row or line is lost.
+    junk = "".join(bits)
+    with suppress(Error):
+        found = pairs(parsed(save(tmp_path, text + junk), EdgeRequest(), TextOptions()))
+        assert found[: len(rows)] == rows
+        if '"' not in junk and not text.startswith("p sp"):
+            lines = junk.replace("\r", "\n").split("\n")
+            assert len(found) >= len(rows) + sum(any(map(str.isalnum, line)) for line in lines)
 
 
 @settings(max_examples=600)
@@ -55,7 +92,7 @@ def parsed(path, request, options):
     separator=st.sampled_from([None, None, None, ",", " ", "a", "\\", "]"]),
     decimal=st.sampled_from([None, ","]),
 )
-def test_any_text_gives_edges_or_an_error(
+def test_junk_under_any_options_never_crashes(
     tmp_path, top, bits, ends, filters, header, separator, decimal
 ):
     request = EdgeRequest(*ends, columns="all", filter=parse(filters))
@@ -81,7 +118,7 @@ def test_what_the_csv_module_writes_is_read_back(tmp_path, rows, delimiter, quot
     writer = csv.writer(out, delimiter=delimiter, quoting=quoting, lineterminator=end)
     writer.writerows([("src", "dst"), *rows])
     table = parsed(save(tmp_path, out.getvalue()), EdgeRequest(), TextOptions())
-    assert [(str(row["src"]), str(row["dst"])) for row in table.to_pylist()] == rows
+    assert pairs(table) == rows
 
 
 def by_pandas(frame, folder, separator):
@@ -139,9 +176,33 @@ def test_what_table_libraries_write_is_read_back(tmp_path, write, data, separato
     assert found == [(str(a), str(b), weight) for a, b, weight, _ in rows]
 
 
+OPERATORS = {
+    **{"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge},
+    **{"=": operator.eq, "==": operator.eq, "!=": operator.ne},
+    **{" in ": operator.eq, " not in ": operator.ne},
+}
+
+
 @settings(max_examples=300)
-@given(st.lists(st.sampled_from([*"a1.<>=!(),'\" ", " in ", " not in ", "1e999"]), max_size=8))
-def test_any_filter_gives_conditions_or_an_error(bits):
+@given(
+    column=st.sampled_from(["a", "a b", "'a<b'", "in"]),
+    symbol=st.sampled_from(list(OPERATORS)),
+    number=st.sampled_from(["1", "-1", "+2", "1.", ".5", "1e0", "01", "1e999", "-inf"]),
+    space=st.sampled_from(["", " ", "  "]),
+    extra=st.sampled_from([" 2", ")", "'", "<3", ",", " and a>0", "&a"]),
+    bits=st.lists(st.sampled_from([*"a1.<>=!(),'\" ", " in ", " not in ", "1e999"]), max_size=8),
+)
+def test_any_filter_gives_conditions_or_an_error(column, symbol, number, space, extra, bits):
+    value = f"({space}{number}{space})" if "in" in symbol else number
+    text = space.join(["", column, symbol, value, ""])
+    (condition,) = parse(text).conditions
+    assert condition.column == column.strip("'")
+    expected = [OPERATORS[symbol](n, Decimal(number)) for n in (-1, 0, 1, 2)]
+    for kind in (pa.int8(), pa.float32()):
+        assert condition.test(pa.array([-1, 0, 1, 2], kind)).to_pylist() == expected
+    with pytest.raises(Error, match="Cannot understand"):
+        parse(text + extra)
+
     with suppress(Error):
         (condition,) = parse("a" + "".join(bits)).conditions
         for kind in (pa.int8(), pa.float32(), pa.string(), pa.timestamp("s")):

@@ -239,6 +239,48 @@ def test_one_string_in_any_file_makes_all_ids_strings(tmp_path, scheduler):
     assert edges(read_graph(tmp_path / "*" / "a.csv", filters="day=1")) == [(1, 2)]
 
 
+@pytest.mark.parametrize(
+    ("first", "second", "expected"),
+    [
+        ("src,dst\n1,2\n", "src,dst\n2,x\n", [("1", "2"), ("2", "x")]),
+        ("src,dst,type\n", "src,dst,type\n1,2,undirected\n", [(1, 2)]),
+        ("src\tdst\na\tb\n", 'src\tdst\n"a" b\tc\n', [('"a" b', "c"), ("a", "b")]),
+    ],
+    ids=["ids", "direction", "quotes"],
+)
+def test_a_wrong_guess_is_no_error_in_the_logs_of_workers(
+    tmp_path, client, first, second, expected
+):
+    def failures():
+        logs = client.get_worker_logs().values()
+        return {line for log in logs for level, line in log if level == "ERROR" or "Failed" in line}
+
+    save(tmp_path, first, "a.csv")
+    save(tmp_path, second, "b.csv")
+    before = failures()
+    assert edges(read_graph(tmp_path)) == expected
+    assert failures() <= before
+
+
+@pytest.mark.parametrize(("name", "passes"), [("a.csv", 1), ("c.csv", 2)])
+def test_text_is_read_again_only_for_a_wrong_guess_below_its_head(
+    tmp_path, monkeypatch, name, passes
+):
+    reads, real = [], text._read
+    monkeypatch.setattr(text, "_read", lambda readers: reads.append(1) or real(readers))
+    save(tmp_path, "src,dst\n1,2\n", "b.csv")
+    save(tmp_path, "src,dst\n2,x\n", name)
+    assert ids(read_graph(tmp_path)) == ["1", "2", "x"]
+    assert len(reads) == passes
+
+
+def test_an_error_under_a_guess_that_an_earlier_piece_refutes_is_not_raised(tmp_path, monkeypatch):
+    monkeypatch.setattr(text, "MOST_BYTES", 16)  # a piece for each file
+    for name, rows in zip("abc", ["1,2\n3,4\n", "x,y\ny,z\n", "1,2\n3,NA"]):
+        save(tmp_path, "src,dst\n" + rows, f"{name}.csv")
+    assert "NA" in ids(read_graph(tmp_path))
+
+
 def test_an_end_may_be_in_the_name_of_a_folder_above_the_path(tmp_path):
     assert edges(read(tmp_path, "dst,km\n2,50\n", "src=7/edges.csv")) == [(7, 2)]
 
