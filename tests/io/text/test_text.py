@@ -281,6 +281,14 @@ def test_an_error_under_a_guess_that_an_earlier_piece_refutes_is_not_raised(tmp_
     assert "NA" in ids(read_graph(tmp_path))
 
 
+def test_text_that_no_longer_fits_the_guess_has_changed(tmp_path, request):
+    graph = read(tmp_path, "src,dst\n1,2\n")
+    save(tmp_path, "src,dst\n1,x\n")
+    request.getfixturevalue("client")  # for which the graph is read again
+    with pytest.raises(Error, match=r"has changed.*no longer fit the types"):
+        edges(graph)
+
+
 def test_an_end_may_be_in_the_name_of_a_folder_above_the_path(tmp_path):
     assert edges(read(tmp_path, "dst,km\n2,50\n", "src=7/edges.csv")) == [(7, 2)]
 
