@@ -76,10 +76,11 @@ def medians(repeats, *jobs):
 
 
 @contextmanager
-def two_workers(**options):
+def local_cluster(workers=2, **options):
+    """The active client of worker processes with one thread each."""
     local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": logging.ERROR}
     with (
-        LocalCluster(n_workers=2, threads_per_worker=1, **local, **options) as cluster,
+        LocalCluster(n_workers=workers, threads_per_worker=1, **local, **options) as cluster,
         Client(cluster) as client,
     ):
         yield client

@@ -11,7 +11,7 @@ import pandas as pd
 
 import bsp_dask as bsp
 from benchmarks import scipy_peer
-from benchmarks.harness import Table, at_least, at_most, medians, parquet, two_workers
+from benchmarks.harness import Table, at_least, at_most, local_cluster, medians, parquet
 
 COLUMNS = "ours: load + compute (s)", "peer (s)"
 
@@ -116,7 +116,7 @@ def beside_graphx(repeats):
         ours(path, bsp.pagerank, "pagerank", iterations=20),
         ours(path, bsp.connected_components, "component"),
     )
-    with two_workers():
+    with local_cluster():
         medians(1, *own)
         ranks, components = medians(repeats, *own)
     spark = graphx_peer.run(path, min(repeats, 3))

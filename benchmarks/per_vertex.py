@@ -4,7 +4,6 @@ Both call a Python function for each vertex. A time is the median superstep of t
 every result is checked against power iteration in NumPy.
 """
 
-import logging
 import time
 import warnings
 from contextlib import nullcontext
@@ -15,10 +14,11 @@ from statistics import median
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
-from distributed import Client, wait
+from distributed import wait
 
 import bsp_dask as bsp
 from benchmarks.graphs import rmat
+from benchmarks.harness import local_cluster
 
 SCALE, ITERATIONS, PARTITIONS, DAMPING = 16, 3, 2, 0.85
 DANGLING = {"dangling": bsp.Sum("float64")}
@@ -112,11 +112,6 @@ def verified(expected, seconds, ranks):
     return seconds
 
 
-def two_workers():
-    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    return Client(n_workers=2, threads_per_worker=1, silence_logs=logging.ERROR, **local)
-
-
 def main():
     warnings.filterwarnings("ignore", "Sending large graph")  # the load, which is not timed
     edges = rmat(SCALE)
@@ -124,7 +119,7 @@ def main():
     print(f"R-MAT scale {SCALE}: {len(expected):,} vertices, {len(edges):,} edges\n")
     print("| scheduler | per-vertex PageRank | superstep | `groupby.apply` loop | times faster |")
     print("|---|---|--:|--:|--:|")
-    for scheduler, start in {"threads": nullcontext, "2 workers": two_workers}.items():
+    for scheduler, start in {"threads": nullcontext, "2 workers": local_cluster}.items():
         with start() as client:
             theirs = verified(expected, *groupby_apply(edges, client))
             graph = bsp.Graph(edges, npartitions=PARTITIONS)

@@ -11,7 +11,7 @@ import pandas as pd
 
 import bsp_dask as bsp
 from benchmarks import graphs, scipy_peer
-from benchmarks.harness import FOLDER, Table, at_most, parquet, timed, two_workers
+from benchmarks.harness import FOLDER, Table, at_most, local_cluster, parquet, timed
 from benchmarks.jobs import same_groups, same_values
 
 EDGES = 10 << 24
@@ -37,7 +37,7 @@ def work(path, algorithm, memory_limit, output):
         result = getattr(bsp, algorithm)(bsp.read_graph(path), **parameters)
         bsp.write(result, output, overwrite=True)
 
-    with nullcontext() if memory_limit == "threads" else two_workers(memory_limit=memory_limit):
+    with nullcontext() if memory_limit == "threads" else local_cluster(memory_limit=memory_limit):
         run(parquet("rmat-18"))
         seconds, _ = timed(run, path)
     with open("/proc/self/status") as status:
@@ -47,18 +47,10 @@ def work(path, algorithm, memory_limit, output):
 
 def measure(path, algorithm, memory_limit="threads", repeats=1):
     with tempfile.TemporaryDirectory() as folder:
-        command = [
-            sys.executable,
-            "-m",
-            "benchmarks.scale",
-            path,
-            algorithm,
-            memory_limit,
-            f"{folder}/result",
-        ]
-        seconds, peaks = zip(
-            *(json.loads(subprocess.check_output(command)) for _ in range(repeats))
-        )
+        arguments = [path, algorithm, memory_limit, f"{folder}/result"]
+        command = [sys.executable, "-m", "benchmarks.scale", *arguments]
+        runs = [json.loads(subprocess.check_output(command)) for _ in range(repeats)]
+        seconds, peaks = zip(*runs)
         answer = pd.read_parquet(f"{folder}/result").reset_index().set_index("id").iloc[:, -1]
         return median(seconds), max(peaks), answer
 
@@ -76,38 +68,22 @@ def scale(repeats):
     del matrix
 
     for algorithm, verify in [("pagerank", same_values), ("connected_components", same_groups)]:
-        (short, low, _), (long, high, answer) = (
-            measure(p, algorithm, repeats=min(repeats, 3)) for p in (small, large)
-        )
+        short, low, _ = measure(small, algorithm, repeats=min(repeats, 3))
+        long, high, answer = measure(large, algorithm, repeats=min(repeats, 3))
         verify(answer, expected[algorithm])
-        table.row(
-            f"`{algorithm}`, threads (s)", f"{short:.2f}", f"{long:.1f}", *at_most(long / short, 13)
-        )
-        table.row(
-            "its peak memory (bytes an edge)",
-            f"{10 * low / EDGES:.0f}",
-            at_most(high / EDGES, 40)[0],
-            "",
-            at_most(high / EDGES, 40)[1],
-        )
-        (short, low, _), (long, high, answer) = (
-            measure(p, algorithm, "1.5GB") for p in (small, large)
-        )
+        cells = f"{short:.2f}", f"{long:.1f}", *at_most(long / short, 13)
+        table.row(f"`{algorithm}`, threads (s)", *cells)
+        per_edge, target = at_most(high / EDGES, 40)
+        cells = f"{10 * low / EDGES:.0f}", per_edge, "", target
+        table.row("its peak memory (bytes an edge)", *cells)
+
+        short, low, _ = measure(small, algorithm, "1.5GB")
+        long, high, answer = measure(large, algorithm, "1.5GB")
         verify(answer, expected[algorithm])
-        table.row(
-            f"`{algorithm}`, 2 workers of 1.5 GB (s)",
-            f"{short:.2f}",
-            f"{long:.1f}",
-            f"{long / short:.1f}",
-            "finishes",
-        )
-        table.row(
-            "its driver's peak memory (MB)",
-            f"{low / 1e6:.0f}",
-            f"{high / 1e6:.0f}",
-            f"{high / low:.2f}",
-            "flat",
-        )
+        cells = f"{short:.2f}", f"{long:.1f}", f"{long / short:.1f}", "finishes"
+        table.row(f"`{algorithm}`, 2 workers of 1.5 GB (s)", *cells)
+        cells = f"{low / 1e6:.0f}", f"{high / 1e6:.0f}", f"{high / low:.2f}", "flat"
+        table.row("its driver's peak memory (MB)", *cells)
 
 
 if __name__ == "__main__":

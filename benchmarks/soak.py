@@ -2,8 +2,8 @@
 
     python -m benchmarks.soak --kills 100
 
-It starts `dask scheduler` and two `dask worker`s on this machine, and runs jobs on them as a job
-scheduler would: one command, again after each death. A fifth of the jobs have no checkpoint folder.
+It starts a local cluster of two workers, and runs jobs on it as a job scheduler would: one
+command, again after each death. A fifth of the jobs have no checkpoint folder.
 It fails on a wrong answer, on any exit code but 0, and on a job that is stuck.
 """
 
@@ -15,7 +15,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
@@ -23,6 +23,7 @@ import click
 import pandas as pd
 from distributed import Client
 
+from benchmarks.harness import local_cluster
 from tests.pregel.checkpoint import programs
 
 ROUNDS, PRUNE = 70, 30
@@ -36,9 +37,8 @@ PACES = [["--checkpoint-every", "1"], ["--checkpoint-every", "7"], []]
 @click.option("--seed", default=0)
 def soak(kills: int, seed: int) -> None:
     chance, tally, started = random.Random(seed), Counter[str](), time.monotonic()
-    with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        client = start_cluster(stack, folder)
+    with tempfile.TemporaryDirectory() as name, local_cluster() as client:
+        folder = Path(name)
         # A first job without kills says how long one takes, and so over what time to spread them.
         span = -time.monotonic()
         run_job(client, folder / "0", chance, [], tally)
@@ -52,18 +52,6 @@ def soak(kills: int, seed: int) -> None:
                 break
     minutes = (time.monotonic() - started) / 60
     print(f"No wrong answer and no hang in {job} jobs and {minutes:.0f} min. Killed: {dict(tally)}")
-
-
-def start_cluster(stack: ExitStack, folder: Path) -> Client:
-    address = str(folder / "scheduler.json")
-    local = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0"]
-    for role in (["scheduler", "--port", "0"], ["worker", "--nworkers", "2", "--nthreads", "1"]):
-        command = [sys.executable, "-m", "dask", *role, *local, "--scheduler-file", address]
-        process = stack.enter_context(subprocess.Popen(command, stderr=subprocess.DEVNULL))
-        stack.callback(process.terminate)
-    client = stack.enter_context(Client(scheduler_file=address))
-    client.wait_for_workers(2, STUCK_SECONDS)
-    return client
 
 
 def run_job(

@@ -8,7 +8,7 @@ import pandas as pd
 
 import bsp_dask as bsp
 from benchmarks import dask_peer, scipy_peer
-from benchmarks.harness import Table, at_least, at_most, parquet, timed, two_workers
+from benchmarks.harness import Table, at_least, at_most, local_cluster, parquet, timed
 from benchmarks.jobs import same_values
 from bsp_dask.algorithms.pagerank import PageRank
 
@@ -92,7 +92,7 @@ def supersteps(repeats):
 
     def faster(title, seconds, loop, target):
         for other, indexed in [("plain Dask", False), ("plain Dask, edges indexed", True)]:
-            with two_workers():
+            with local_cluster():
                 theirs = plain_loop(*loop, indexed)
             ratio, verdict = at_least(theirs / seconds, target)
             row(title, seconds, other, theirs, (f"{ratio} times faster", verdict))
@@ -114,9 +114,9 @@ def supersteps(repeats):
     within("(loading string ids)", of_strings, "integer ids", of_integers, 3)
 
     # Each loop gets a new cluster, so that none pays for what another left on the scheduler.
-    with two_workers():
+    with local_cluster():
         four, many = (ours(bsp.read_graph(tiny, npartitions=n), Idle())[0] for n in (4, 64))
-    with two_workers():
+    with local_cluster():
         remote = pagerank(bsp.read_graph(path), expected)
     within("PageRank, 2 workers", remote, "SciPy", scipy, 1.5)
     faster("PageRank, 2 workers", remote, (path, 2, 3), 30)

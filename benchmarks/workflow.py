@@ -1,4 +1,4 @@
-"""Workflows against their targets: `python benchmarks/workflow.py`. It needs the `test` extra.
+"""Workflows against their targets: `python -m benchmarks.workflow`. It needs the `test` extra.
 
 Every answer is checked. Each time is the best of a few runs, and the ratios are of this one run.
 """
@@ -8,8 +8,7 @@ import os
 import time
 from typing import Annotated, TypedDict
 
-from distributed import Client, LocalCluster
-
+from benchmarks.harness import local_cluster
 from bsp_dask import workflow
 
 for prefix in ("LANGSMITH", "LANGCHAIN"):
@@ -52,17 +51,11 @@ def seconds(api, node, count, runs=3):
     return min(times)
 
 
-def cluster(workers):
-    return LocalCluster(
-        n_workers=workers, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
-    )
-
-
 def main():
     small, large = seconds(workflow, square, 10_000), seconds(workflow, square, 100_000)
-    with cluster(1) as workers, Client(workers):
+    with local_cluster(1):
         one = seconds(workflow, grind, 64)
-    with cluster(2) as workers, Client(workers):
+    with local_cluster(2):
         two = seconds(workflow, grind, 64)
         far_small, far_large = seconds(workflow, square, 10_000), seconds(workflow, square, 100_000)
 
