@@ -15,11 +15,11 @@ import pandas as pd
 import pyarrow as pa
 
 from bsp_dask.errors import SnapshotError
-from bsp_dask.workflow.types import Frame, Interrupt, Send
+from bsp_dask.workflow.types import Interrupt, Send, Stage
 
 
 def encode(value: Any, name: str) -> bytes:
-    """`name` says what the value is, should it be refused."""
+    """`name` describes the value in the error, if it cannot be saved."""
     try:
         return _pack(value)
     except (TypeError, ValueError, RecursionError, pa.ArrowException) as error:
@@ -48,18 +48,22 @@ def _plain(value: Any) -> Any:
         return [_plain(item) for item in value]
     if kind is dict:
         return {_plain(key): _entry(key, item) for key, item in value.items()}
-    # These libraries rebuild their own subclasses, bar those of arrays. Others would be lost.
+    # A subclass would come back as its base, but these libraries restore theirs, except arrays.
     library = kind.__module__.partition(".")[0] in ("numpy", "pandas", "pathlib")
     for base in kind.__mro__ if library and np.ndarray not in kind.__mro__ else [kind]:
         if base in _TYPES:
-            return msgpack.ExtType(0, _pack([base.__name__, *_TYPES[base][0](value)]))
+            return msgpack.ExtType(0, _pack([_stored_name(base), *_TYPES[base][0](value)]))
     raise TypeError(f"{kind.__name__} is not a type that checkpoints hold")
+
+
+def _stored_name(kind: type) -> str:
+    return "Frame" if kind is Stage else kind.__name__  # the format fixes these names
 
 
 def _entry(key: Any, value: Any) -> Any:
     try:
         return _plain(value)
-    except Exception as error:
+    except Exception as error:  # `encode` names the keys that lead to the refused value
         vars(error).setdefault("keys", []).append(key)
         raise
 
@@ -147,7 +151,7 @@ _TYPES: dict[type, tuple[Callable[..., Any], Callable[..., Any]]] = {
     ),
     pd.DataFrame: (lambda v: [v.index, v.columns, *(_column(c) for _, c in v.items())], _frame),
     Send: _by(Send, "node arg"),
-    Frame: _by(Frame, "values step targets joins last"),
+    Stage: _by(Stage, "values step targets joins last"),
     Interrupt: _by(Interrupt, "value id"),
 }
-_BUILDERS = {kind.__name__: build for kind, (_, build) in _TYPES.items()}
+_BUILDERS = {_stored_name(kind): build for kind, (_, build) in _TYPES.items()}

@@ -14,7 +14,7 @@ from bsp_dask.runtime.watch.progress import watching
 from bsp_dask.workflow import edits
 from bsp_dask.workflow.node import background, callers_loop, refuse_to_block_nodes
 from bsp_dask.workflow.plan import WorkflowPlan
-from bsp_dask.workflow.run import Chunk, Run
+from bsp_dask.workflow.run import Run, StreamChunk
 from bsp_dask.workflow.state import check_update
 from bsp_dask.workflow.thread import ParquetSaver, Thread, history
 from bsp_dask.workflow.types import START, Command, Interrupt, Values, listed, node_of
@@ -84,28 +84,27 @@ class CompiledGraph:
 
     def _chunks(
         self, input: Any, config: Values, stop: Event, progress: Any = None, report: Any = None
-    ) -> Generator[Chunk, None, None]:
+    ) -> Generator[StreamChunk, None, None]:
         refuse_to_block_nodes()
         if fresh := not isinstance(input, Command | None):
             check_update("The input", input, self.plan.schema.reducers)
         thread = Thread(None) if fresh and not self.checkpointer else self._claim(config)
         run = Run(self.plan, thread, config, stop)
         if fresh:
-            thread.checkpoint(self.plan.begin(input, thread.frame), "input")
+            thread.checkpoint(self.plan.begin(input, thread.stage), "input")
         elif not thread.manifest:
             raise SnapshotError(
                 f"Thread {config['configurable']['thread_id']!r} has nothing to continue. Start it "
                 "with a dict as the input, or check the thread_id and the folder."
             )
         else:
-            self.plan.known(
-                "The checkpoint", [t for t in thread.frame.tasks if node_of(t) != START]
-            )
+            tasks = [task for task in thread.stage.tasks if node_of(task) != START]
+            self.plan.known("The checkpoint", tasks)
             if input:
                 edits.answer(thread, input)
             elif thread.past or _replays(thread, config):
-                thread.checkpoint(thread.frame, "fork")
-            yield "values", thread.frame.values
+                thread.checkpoint(thread.stage, "fork")
+            yield "values", thread.stage.values
         with watching(self.name, progress, report) as status:
             yield from run.supersteps(status)
         result = self.plan.output.pick(values := self._values(thread))
@@ -130,17 +129,20 @@ class CompiledGraph:
         return next(history(store, entry), Thread(store))
 
     def _values(self, thread: Thread) -> Values:
-        """The state with the finished tasks' writes, unless those are what the run fails on."""
+        """The state with the finished tasks' writes, or without them if they cannot be folded."""
         with suppress(Exception):
-            return self.plan.schema.fold(thread.frame.values, thread.results(thread.frame))
-        return thread.frame.values
+            return self.plan.schema.fold(thread.stage.values, thread.results(thread.stage))
+        return thread.stage.values
 
     def _snapshot(self, thread: Thread, config: Values) -> StateSnapshot:
         assert thread.manifest
         content = thread.manifest.content
-        own, parent = _naming(config, thread.manifest.entry), _naming(config, content["parent"])
-        # If all tasks have finished, short of the barrier, the thread must not look complete.
-        nodes = tuple(thread.waiting().values() or map(node_of, thread.frame.tasks))
+        own, parent = (
+            _config_at(config, thread.manifest.entry),
+            _config_at(config, content["parent"]),
+        )
+        # If all tasks have finished but the barrier has not, the thread must not look complete.
+        nodes = tuple(thread.waiting().values() or map(node_of, thread.stage.tasks))
         asked = tuple(thread.questions().values())
         facts = content["metadata"], content["created_at"]
         return StateSnapshot(own, self._values(thread), nodes, asked, parent, *facts)
@@ -154,9 +156,9 @@ def _replays(thread: Thread, config: Values) -> bool:
     return named and not edited and any(kind == "done" for kind, _ in thread.journal)
 
 
-def _naming(config: Values, entry: str | None) -> Any:
+def _config_at(config: Values, entry: str | None) -> Any:
     return entry and config | {"configurable": config["configurable"] | {"checkpoint_id": entry}}
 
 
-def _result(chunks: Iterator[Chunk]) -> Values:
+def _result(chunks: Iterator[StreamChunk]) -> Values:
     return deque(chunks, maxlen=1)[0][1]

@@ -7,7 +7,7 @@ from bsp_dask.errors import ProgramError
 from bsp_dask.workflow.codec import encode
 from bsp_dask.workflow.plan import WorkflowPlan
 from bsp_dask.workflow.thread import Thread
-from bsp_dask.workflow.types import START, Command, Frame, Send, Values
+from bsp_dask.workflow.types import START, Command, Send, Stage, Values
 
 
 def answer(thread: Thread, command: Command) -> None:
@@ -28,29 +28,29 @@ def answer(thread: Thread, command: Command) -> None:
 
 
 def update(plan: WorkflowPlan, thread: Thread, values: Values | None, as_node: str | None) -> None:
-    frame: Any = thread.frame if thread.manifest else plan.begin(None)
+    stage: Any = thread.stage if thread.manifest else plan.begin(None)
     waiting = thread.waiting()
-    if frame.tasks and getattr(frame.tasks[0], "node", None) == START:
-        frame = plan.advance(frame, [(START, frame.tasks[0].arg, ())])
+    if stage.tasks and getattr(stage.tasks[0], "node", None) == START:
+        stage = plan.advance(stage, [(START, stage.tasks[0].arg, ())])
     if as_node is None:
-        frame = plan.edit(frame, values)
+        stage = plan.edit(stage, values)
     elif as_node != START and (own := [i for i, name in waiting.items() if name == as_node]):
         thread.journal["done", (own[0],)] = values, ()
         if len(waiting) == 1:
-            frame, thread.journal = plan.advance(frame, thread.results(frame)), {}
+            stage, thread.journal = plan.advance(stage, thread.results(stage)), {}
     else:
         plan.known("update_state", [] if as_node == START else [Send(as_node, None)])
-        frame = plan.advance(frame, [(as_node, values, ())])
-    thread.checkpoint(frame, "update", _carried(thread, frame))
+        stage = plan.advance(stage, [(as_node, values, ())])
+    thread.checkpoint(stage, "update", _carried(thread, stage))
 
 
-def _carried(thread: Thread, frame: Frame) -> dict[Any, Any]:
+def _carried(thread: Thread, stage: Stage) -> dict[Any, Any]:
     """What is known of the tasks that an edit has left in place, under their new paths."""
-    places, old, carried = defaultdict(list), thread.frame.tasks, {}
-    for index, target in reversed(list(enumerate(frame.tasks))):
+    places, old, carried = defaultdict(list), thread.stage.tasks, {}
+    for index, target in reversed(list(enumerate(stage.tasks))):
         places[encode(target, "a Send")].append(index)
     moved = {i: free.pop() for i, t in enumerate(old) if (free := places[encode(t, "a Send")])}
-    edited = encode(frame.values, "state") != encode(thread.frame.values, "state")
+    edited = encode(stage.values, "state") != encode(thread.stage.values, "state")
     for (kind, (index, *rest)), value in thread.journal.items():
         # A node or subgraph that reads the state starts again, to see the edit.
         progress = kind == "frame" or (kind == "done" and (rest or edited))

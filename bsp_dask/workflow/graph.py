@@ -47,9 +47,8 @@ class StateGraph:
         elif callable(action):
             seconds = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
             retry = retry_policy or RetryPolicy(max_attempts=1)
-            self._nodes[node] = Node(
-                node, action, [*self._schema.reducers], retry, seconds, on_error
-            )
+            keys = list(self._schema.reducers)
+            self._nodes[node] = Node(node, action, keys, retry, seconds, on_error)
         else:
             raise ProgramError(f"Node {node!r} must be a function or the result of compile().")
         return self

@@ -1,4 +1,4 @@
-"""Calling a user's function: sync or async, with retries, a timeout, and a way to ask and tell."""
+"""Calling a user's function: sync or async, with retries, a timeout, interrupts and streaming."""
 
 import asyncio
 import inspect
@@ -21,8 +21,9 @@ from bsp_dask.workflow.types import Command, Values, listed
 _BUGS = (ArithmeticError, AssertionError, AttributeError, Error, ImportError, LookupError,
          NameError, RuntimeError, TypeError, ValueError)  # fmt: skip
 
-_lock = threading.Lock()
-# The running task's stream writer, and the answers to its interrupts.
+_loop_lock = threading.Lock()  # `cache` alone lets two threads each start a loop
+# The running task's stream writer and the answers to its interrupts. LangGraph's `interrupt` and
+# `get_stream_writer` take no task as an argument, so they find it here.
 _task: ContextVar[tuple[Callable[[Any], None], Iterator[Any]]] = ContextVar("task")
 # The event loop of whoever awaits `ainvoke`. Their sessions and locks work on no other.
 callers_loop: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("loop", default=None)
@@ -30,7 +31,7 @@ callers_loop: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("loop", 
 
 @dataclass(frozen=True)
 class RetryPolicy:
-    """`retry_on` is exception classes or a predicate. By default, all but signs of a bug."""
+    """`retry_on` is exception classes or a predicate. The default skips likely bugs."""
 
     initial_interval: float = 0.5
     backoff_factor: float = 2.0
@@ -55,9 +56,10 @@ class Paused(BaseException):
 
 def interrupt(value: Any) -> Any:
     """Pause with a question. `Command(resume=answer)` reruns the node, and this returns it."""
-    for answer in _current()[1]:
-        return answer
-    raise Paused(value)
+    try:
+        return next(_current()[1])
+    except StopIteration:
+        raise Paused(value) from None
 
 
 def get_stream_writer() -> Callable[[Any], None]:
@@ -122,7 +124,7 @@ class Node:
 
 
 def resolve(result: Any, timeout: float | None = None) -> Any:
-    """What a sync or an async function returned."""
+    """A function's result. If that is a coroutine, run it on the event loop and wait for it."""
     if not inspect.iscoroutine(result):
         return result
 
@@ -134,7 +136,7 @@ def resolve(result: Any, timeout: float | None = None) -> Any:
         except BaseException as error:
             return None, error
 
-    with _lock:
+    with _loop_lock:
         loop = callers_loop.get() or _own_loop()
     value, error = asyncio.run_coroutine_threadsafe(outcome(), loop).result()
     if error:
@@ -144,13 +146,17 @@ def resolve(result: Any, timeout: float | None = None) -> Any:
 
 def refuse_to_block_nodes() -> None:
     """Async nodes share an event loop, so one that blocked on others would wait for ever."""
-    if _task.get(None) and asyncio._get_running_loop():
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return
+    if _task.get(None):
         raise ProgramError("In an async node, run another workflow with `await app.ainvoke(...)`.")
 
 
 @cache
 def _own_loop() -> asyncio.AbstractEventLoop:
-    """One for the process, since an HTTP client's connections outlive a superstep."""
+    """One loop for the process: a node's HTTP client is bound to it, and may outlive the run."""
     loop = asyncio.new_event_loop()
     background(loop.run_forever)
     return loop

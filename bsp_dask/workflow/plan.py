@@ -9,7 +9,7 @@ from typing import Any
 from bsp_dask.errors import ProgramError
 from bsp_dask.workflow.node import Node, resolve
 from bsp_dask.workflow.state import Schema, copied
-from bsp_dask.workflow.types import END, START, Frame, Result, Send, Values, listed, node_of
+from bsp_dask.workflow.types import END, START, Result, Send, Stage, Values, listed, node_of
 
 Target = str | Send
 Router = tuple[Callable[[Values], Any], Mapping[Any, str] | None]
@@ -17,7 +17,7 @@ Router = tuple[Callable[[Values], Any], Mapping[Any, str] | None]
 
 @dataclass(frozen=True)
 class WorkflowPlan:
-    """A graph that has been checked. A node that is a `Plan` is a subgraph."""
+    """A graph that has been checked. A node that is itself a `WorkflowPlan` is a subgraph."""
 
     schema: Schema
     output: Schema
@@ -25,19 +25,19 @@ class WorkflowPlan:
     edges: list[tuple[set[str], str]]  # each fires once all of its starts have run
     routers: dict[str, list[Router]]
 
-    def begin(self, input: Values | None, after: Frame | None = None) -> Frame:
-        """The frame whose one task writes the input."""
+    def begin(self, input: Values | None, after: Stage | None = None) -> Stage:
+        """The stage whose one task writes the input."""
         values, step = (after.values, after.step + 1) if after else ({}, -1)
-        return Frame(self.schema.fold(values, []), step, [Send(START, input)])
+        return Stage(self.schema.fold(values, []), step, [Send(START, input)])
 
-    def advance(self, frame: Frame, results: Sequence[Result]) -> Frame:
-        values = self.schema.fold(frame.values, results)
+    def advance(self, stage: Stage, results: Sequence[Result]) -> Stage:
+        values = self.schema.fold(stage.values, results)
         ran = {node for node, _, _ in results}
         targets: list[Target] = []
         joins = {}
         for starts, end in self.edges:
             name = repr((sorted(starts), end))
-            arrived = frame.joins.get(name, set()) | (starts & ran)
+            arrived = stage.joins.get(name, set()) | (starts & ran)
             if arrived == starts:
                 targets.append(end)
             elif arrived:
@@ -45,7 +45,7 @@ class WorkflowPlan:
 
         # A router sees its own task's writes and no other's. What it changes is only a copy.
         alone = len(results) == 1
-        seen = copied(values if alone else frame.values) if ran & self.routers.keys() else {}
+        seen = copied(values if alone else stage.values) if ran & self.routers.keys() else {}
         routed: list[Target] = []
         for node, update, goto in results:
             if goto:
@@ -55,20 +55,21 @@ class WorkflowPlan:
                 routed = self._route(node, self.schema.fold(seen, own))
                 targets += routed
         last = (results[0][0], len(routed)) if alone else None
-        return Frame(values, frame.step + 1, targets, joins, last)
+        return Stage(values, stage.step + 1, targets, joins, last)
 
-    def edit(self, frame: Frame, update: Values | None) -> Frame:
-        """Write to the state, and let the routers that led to the frame choose again."""
-        values = self.schema.fold(frame.values, [("update_state", update, ())])
-        edited = replace(frame, values=values, step=frame.step + 1)
-        if not frame.last:
+    def edit(self, stage: Stage, update: Values | None) -> Stage:
+        """Write to the state, and let the routers that led to the stage choose again."""
+        values = self.schema.fold(stage.values, [("update_state", update, ())])
+        edited = replace(stage, values=values, step=stage.step + 1)
+        if not stage.last:
             return edited
-        node, count = frame.last
+        node, count = stage.last
         routed = self._route(node, copied(values))
-        fixed = frame.targets[: len(frame.targets) - count]
+        fixed = stage.targets[: len(stage.targets) - count]
         return replace(edited, targets=fixed + routed, last=(node, len(routed)))
 
     def known(self, source: str, targets: list[Any]) -> list[Target]:
+        """The targets, after checking that each is a node or END."""
         for target in targets:
             name = node_of(target)
             if not isinstance(name, str) or (name not in self.nodes and target != END):

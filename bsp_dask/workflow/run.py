@@ -13,26 +13,26 @@ from bsp_dask.errors import ProgramError
 from bsp_dask.runtime import LOSSES, Lost, Recovery, count_cores
 from bsp_dask.runtime.watch.history import HistoryRow
 from bsp_dask.runtime.watch.progress import Status
-from bsp_dask.workflow.batches import Executor, Task
+from bsp_dask.workflow.batches import Executor, NodeCall
 from bsp_dask.workflow.node import Node, background
 from bsp_dask.workflow.plan import WorkflowPlan
 from bsp_dask.workflow.thread import SAVE_EVERY, Thread
 from bsp_dask.workflow.types import (
     START,
-    Frame,
     GraphRecursionError,
     Interrupt,
-    Path,
     Send,
+    Stage,
+    TaskPath,
     Values,
     node_of,
 )
 
-Chunk = tuple[str, Any]  # a stream mode, and what it shows
+StreamChunk = tuple[str, Any]  # a stream mode, and what it shows
 
 
 class Run:
-    """Takes a thread from where it stands to its end, an interrupt, or `stop`."""
+    """Runs a thread from its checkpoint until the end, an interrupt, or `stop`."""
 
     def __init__(
         self, plan: WorkflowPlan, thread: Thread, config: Values, stop: threading.Event
@@ -42,26 +42,27 @@ class Run:
         lanes = _positive(config, "max_concurrency", max(32, count_cores()))
         nodes = {name: node.bind(config) for name, node in plan.leaves().items()}
         self.executor = Executor(nodes, lanes, stop)
-        self.chunks: SimpleQueue[Chunk | None] = SimpleQueue()
+        self.chunks: SimpleQueue[StreamChunk | None] = SimpleQueue()
 
-    def supersteps(self, status: Status) -> Iterator[Chunk]:
+    def supersteps(self, status: Status) -> Iterator[StreamChunk]:
         rows: list[HistoryRow] = []
-        while (frame := self.thread.frame).tasks:
-            began, names = time.monotonic(), dict.fromkeys(map(node_of, frame.tasks))
-            self._check_limit(len(rows), frame)
+        while (stage := self.thread.stage).tasks:
+            began, names = time.monotonic(), dict.fromkeys(map(node_of, stage.tasks))
+            self._check_limit(len(rows), stage)
             yield from self._relay()
-            results = self.thread.results(frame)
-            if len(results) < len(frame.tasks):
-                return status.update(state="stopped")
-            self.thread.checkpoint(self.plan.advance(frame, results), "loop")
+            results = self.thread.results(stage)
+            if len(results) < len(stage.tasks):
+                status.update(state="stopped")
+                return
+            self.thread.checkpoint(self.plan.advance(stage, results), "loop")
             if START not in names:
                 seconds = time.monotonic() - began
-                rows.append(HistoryRow(frame.step, ", ".join(names), len(results), seconds=seconds))
+                rows.append(HistoryRow(stage.step, ", ".join(names), len(results), seconds=seconds))
                 status.update(rows=rows)
             if any(update for _, update, _ in results):
-                yield "values", self.thread.frame.values
+                yield "values", self.thread.stage.values
 
-    def _relay(self) -> Iterator[Chunk]:
+    def _relay(self) -> Iterator[StreamChunk]:
         """Execute a superstep on another thread, so that a slow reader cannot delay saving."""
         work = background(self._execute)
         work.add_done_callback(lambda _: self.chunks.put(None))
@@ -77,11 +78,11 @@ class Run:
         work.result()
 
     def _execute(self) -> None:
-        """It goes in rounds: one for each step of the subgraphs, and one after a lost worker."""
+        """Run a superstep in rounds: one for each step of its subgraphs, and one after a loss."""
         recovery = Recovery()
-        ended: set[Path] = set()
+        ended: set[TaskPath] = set()
         while not self.stop.is_set():
-            ready = self._ready(self.plan, self.thread.frame, (), "")
+            ready = self._ready(self.plan, self.thread.stage, (), "")
             self.thread.save()
             if not (tasks := [task for task in ready if task[0] not in ended]):
                 return
@@ -97,13 +98,13 @@ class Run:
                     recovery.note_progress()
                 recovery.note_loss(loss)
 
-    def _ready(self, plan: WorkflowPlan, frame: Frame, at: Path, prefix: str) -> list[Task]:
-        """The unfinished tasks of a frame. A subgraph goes as far as it can, and adds its own."""
-        tasks: list[Task] = []
+    def _ready(self, plan: WorkflowPlan, stage: Stage, at: TaskPath, prefix: str) -> list[NodeCall]:
+        """The unfinished tasks of a stage. A subgraph is advanced, and adds its own tasks."""
+        tasks: list[NodeCall] = []
         journal = self.thread.journal
-        for index, target in enumerate(frame.tasks):
+        for index, target in enumerate(stage.tasks):
             path, name = (*at, index), node_of(target)
-            arg = target.arg if isinstance(target, Send) else frame.values
+            arg = target.arg if isinstance(target, Send) else stage.values
             if ("done", path) in journal:
                 continue
             if name == START:
@@ -124,18 +125,18 @@ class Run:
                     self._note("done", path, (update, ()))
         return tasks
 
-    def _round(self, tasks: list[Task], ended: set[Path]) -> None:
-        """An error waits until the tasks that were running beside it have been saved."""
+    def _round(self, tasks: list[NodeCall], ended: set[TaskPath]) -> None:
+        """Run tasks. An error is raised only after the other running tasks have been saved."""
         errors: list[BaseException] = []
         try:
-            for reports in self.executor.run(tasks):
-                for kind, path, value in reports:
+            for notices in self.executor.run(tasks):
+                for kind, path, value in notices:
                     try:
                         self._note(kind, path, value)
                     except BaseException as error:
                         errors.append(error)
                         self.stop.set()
-                ended.update(path for kind, path, _ in reports if kind != "custom")
+                ended.update(path for kind, path, _ in notices if kind != "custom")
                 self.thread.save(SAVE_EVERY)
         except LOSSES as loss:
             errors.append(loss)
@@ -144,24 +145,25 @@ class Run:
         if errors:
             raise errors[0]
 
-    def _note(self, kind: str, path: Path, value: Any) -> None:
+    def _note(self, kind: str, path: TaskPath, value: Any) -> None:
         if kind == "failed":
             raise value
         if kind == "custom":
-            return self.chunks.put((kind, value))
+            self.chunks.put((kind, value))
+            return
         if kind == "paused":
             # A question that is asked again keeps its id.
             before = self.thread.journal.get((kind, path))
             value = Interrupt(value, before.id if before else f"interrupt-{uuid.uuid4().hex}")
         self.thread.record(kind, path, value)
         if kind == "done" and len(path) == 1:
-            name = node_of(self.thread.frame.tasks[path[0]])
+            name = node_of(self.thread.stage.tasks[path[0]])
             self.chunks.put(("updates", {name: value[0] or None}))
 
-    def _check_limit(self, steps: int, frame: Frame) -> None:
+    def _check_limit(self, steps: int, stage: Stage) -> None:
         if steps >= self.limit:
             raise GraphRecursionError(
-                f"The workflow ran {steps} supersteps and still has {node_of(frame.tasks[0])!r} to "
+                f"The workflow ran {steps} supersteps and still has {node_of(stage.tasks[0])!r} to "
                 "run. Give its loop a way to END, or raise 'recursion_limit' in the config."
             )
 

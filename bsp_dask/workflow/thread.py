@@ -1,4 +1,4 @@
-"""Where a run stands: the frame at the last barrier, and a journal of what has happened since.
+"""Where a run stands: the stage at the last barrier, and a journal of what has happened since.
 
 A task's writes wait in the journal until the next checkpoint folds them all, which is why none can
 be applied twice. In a store, a checkpoint is an entry `state-<number>` with the tables `values` and
@@ -22,11 +22,11 @@ from bsp_dask.errors import SnapshotError
 from bsp_dask.runtime import log
 from bsp_dask.runtime.store import Damaged, Manifest, Store
 from bsp_dask.workflow.codec import decode, encode
-from bsp_dask.workflow.types import Frame, Interrupt, Path, Result, node_of
+from bsp_dask.workflow.types import Interrupt, Result, Stage, TaskPath, node_of
 
 SAVE_EVERY = 0.5  # seconds
 
-# What a journal can hold about a task, as an error would call it.
+# The kinds of record in a journal, as stored, and how errors describe them. A "frame" is a `Stage`.
 KINDS = {
     "done": "a node's update",
     "paused": "an interrupt's value",
@@ -50,34 +50,34 @@ class ParquetSaver:
 
 
 class Thread:
-    """Without a store, it is held in memory alone."""
+    """The runs of one `thread_id`. Without a store, it is held in memory only."""
 
     def __init__(self, store: Store | None) -> None:
         self.store = store
-        self.frame = Frame({}, -2, [])
-        self.journal: dict[tuple[str, Path], Any] = {}
+        self.stage = Stage({}, -2, [])
+        self.journal: dict[tuple[str, TaskPath], Any] = {}
         self.manifest: Manifest | None = None
         self.past = False  # whether the thread has a newer checkpoint
         self._number = self._parts = 0
         self._unsaved: Rows = []
         self._saved_at = time.monotonic()
 
-    def results(self, frame: Frame, at: Path = ()) -> list[Result]:
-        """The results of a frame's finished tasks, in task order."""
-        found = ((t, self.journal.get(("done", (*at, i)))) for i, t in enumerate(frame.tasks))
+    def results(self, stage: Stage, at: TaskPath = ()) -> list[Result]:
+        """The results of a stage's finished tasks, in task order."""
+        found = ((t, self.journal.get(("done", (*at, i)))) for i, t in enumerate(stage.tasks))
         return [(node_of(task), done[0], done[1]) for task, done in found if done]
 
     def waiting(self) -> dict[int, str]:
         """The nodes of the unfinished tasks, by index."""
-        tasks = enumerate(self.frame.tasks)
+        tasks = enumerate(self.stage.tasks)
         return {i: node_of(task) for i, task in tasks if ("done", (i,)) not in self.journal}
 
-    def questions(self) -> dict[Path, Interrupt]:
+    def questions(self) -> dict[TaskPath, Interrupt]:
         asked = {p: v for (kind, p), v in self.journal.items() if kind == "paused" and v}
         over = {path for kind, path in self.journal if kind == "done"}
         return {path: asked[path] for path in sorted(asked) if not {path, path[:1]} & over}
 
-    def record(self, kind: str, path: Path, value: Any) -> None:
+    def record(self, kind: str, path: TaskPath, value: Any) -> None:
         if self.store:
             self._unsaved.append(_row(kind, path, value))
         self.journal[kind, path] = value
@@ -90,21 +90,21 @@ class Thread:
             _write(self.store, entry, {"part": self._parts}, journal=self._unsaved)
             self._unsaved, self._saved_at, self._parts = [], time.monotonic(), self._parts + 1
 
-    def checkpoint(self, frame: Frame, source: str, journal: Any = ()) -> None:
-        """Move on to a frame, and to what is already known of its tasks."""
+    def checkpoint(self, stage: Stage, source: str, journal: Any = ()) -> None:
+        """Advance to a stage and save it. `journal` is what is already known of its tasks."""
         if store := self.store:
-            values = [(key, encode(v, f"state[{key!r}]")) for key, v in frame.values.items()]
-            known = {("frame", ()): replace(frame, values={}), **dict(journal)}
+            values = [(key, encode(v, f"state[{key!r}]")) for key, v in stage.values.items()]
+            known = {("frame", ()): replace(stage, values={}), **dict(journal)}
             rows = [_row(kind, path, value) for (kind, path), value in known.items()]
             self._number = (self._number or max([0, *map(_number, store.entries("state"))])) + 1
             content = {
-                "metadata": {"source": source, "step": frame.step},
+                "metadata": {"source": source, "step": stage.step},
                 "created_at": datetime.now(UTC).isoformat(),
                 "parent": self.manifest and self.manifest.entry,
             }
             entry = store.new_entry("state", self._number)
             self.manifest = _write(store, entry, content, values=values, journal=rows)
-        self.frame, self.journal, self._unsaved = frame, dict(journal), []
+        self.stage, self.journal, self._unsaved = stage, dict(journal), []
 
 
 def history(store: Store, since: str | None) -> Iterator[Thread]:
@@ -123,7 +123,7 @@ def history(store: Store, since: str | None) -> Iterator[Thread]:
                 raise
             log.warning("Skipping a checkpoint: %s.", error)
             continue
-        thread.frame = replace(rows[0][1], values=dict(values))
+        thread.stage = replace(rows[0][1], values=dict(values))
         # A past checkpoint is a place to start again from, so its tasks count as not run.
         if not thread.past:
             parts = _parts(store, [name for name in writes if _number(name) == _number(entry)])
@@ -146,7 +146,7 @@ def _parts(store: Store, entries: list[str]) -> dict[int, list[tuple[str, Any]]]
     return parts
 
 
-def _row(kind: str, path: Path, value: Any) -> tuple[str, bytes]:
+def _row(kind: str, path: TaskPath, value: Any) -> tuple[str, bytes]:
     return " ".join([kind, *map(str, path)]), encode(value, KINDS[kind])
 
 

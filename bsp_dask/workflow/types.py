@@ -10,7 +10,7 @@ START, END = "__start__", "__end__"
 
 Values = dict[str, Any]
 # A task's index in its superstep. In a subgraph: its parent's path, the subgraph's step, its index.
-Path = tuple[int, ...]
+TaskPath = tuple[int, ...]
 # Of a finished task: its node, its update, and where it says to go besides its edges.
 Result = tuple[str, Values | None, Any]
 
@@ -49,13 +49,13 @@ class Interrupt:
 
 
 @dataclass(frozen=True)
-class Frame:
-    """The state at a barrier, and what runs next."""
+class Stage:
+    """The state at a barrier, and the tasks of the next superstep."""
 
     values: Values
     step: int
     targets: list[str | Send]
-    joins: dict[str, set[str]] = field(default_factory=dict)  # who has arrived at each
+    joins: dict[str, set[str]] = field(default_factory=dict)  # the finished starts of each join
     # If one task alone led here: its node, and how many of the last targets its routers chose.
     last: tuple[str, int] | None = None
 
