@@ -1,8 +1,8 @@
-"""The errors that a user can mend. Each says what is wrong, where, and what to do."""
+"""The errors that a user can fix. Each says what is wrong, where, and what to do."""
 
 
 class Error(Exception):
-    """Base of every error that a user can mend."""
+    """Base of every error that a user can fix."""
 
 
 class ProgramError(Error):
@@ -14,7 +14,7 @@ class NotConverged(Error):
 
 
 class SnapshotError(Error):
-    """A checkpoint folder cannot serve this run."""
+    """A checkpoint folder cannot be used for this run."""
 
 
 class ClusterError(Error):

@@ -1,4 +1,4 @@
-"""The geometry of charts. Places are in percent of the plot, from its top left corner."""
+"""The geometry of charts. Positions are in percent of the plot, from its top left corner."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -9,8 +9,8 @@ import pandas as pd
 
 from bsp_dask.report.figures import number, wants_log
 
-# Neighbours share a place beyond this, so the page's size does not grow with the run.
-PLACES = 200
+# Supersteps are grouped into at most this many bins, so the page does not grow with the run.
+BINS = 200
 
 Ticks = list[tuple[float, str]]
 Format = Callable[[float], str]
@@ -25,66 +25,66 @@ class Chart:
 
 
 def line(values: pd.Series, format: Format = number) -> Chart:
-    """Values by superstep. Each place keeps its extremes, and NaN leaves a gap."""
+    """Values by superstep. Each bin keeps its extremes, and NaN leaves a gap."""
     logarithmic = wants_log(values)
     heights = np.log10(values).round(6) if logarithmic else values
     if logarithmic:
-        ticks = _steps(math.floor(heights.min()), math.ceil(heights.max()), whole=True)
+        ticks = _round_ticks(math.floor(heights.min()), math.ceil(heights.max()), whole=True)
     else:
         whole = bool((values.dropna() % 1 == 0).all())
-        ticks = _steps(min(0, heights.min()), max(0, heights.max()), whole)
+        ticks = _round_ticks(min(0, heights.min()), max(0, heights.max()), whole)
     labels = [format(float(f"1e{tick:.0f}") if logarithmic else tick) for tick in ticks]
-    path = _trace(_down(heights.to_numpy(), ticks))
+    path = _svg_line(_to_y(heights.to_numpy(), ticks))
     note = "log scale" if logarithmic else ""
-    return Chart([("line", path)], _across(values.index), [*zip(_down(ticks, ticks), labels)], note)
+    y_ticks = [*zip(_to_y(ticks, ticks), labels)]
+    return Chart([("line", path)], _x_ticks(values.index), y_ticks, note)
 
 
 def bars(table: pd.DataFrame, format: Format = number, over: pd.Series | None = None) -> Chart:
     """A bar for each row, stacked from its columns, and a line `over` them.
 
-    Rows that share a place are averaged. The line's rare peaks are cut off, to leave the bars room.
+    Rows that share a bin are averaged. The line's rare peaks are cut off, to leave the bars room.
     """
     whole = all(dtype.kind == "i" for dtype in table.dtypes)
-    places = _places(len(table))
-    tops = table.groupby(places).mean().cumsum(axis=1)
+    bins = _bins(len(table))
+    tops = table.groupby(bins).mean().cumsum(axis=1)
     highest, note = tops.to_numpy().max(), ""
     if over is not None:
-        peak, over = over.max(), over.groupby(places).mean()
+        peak, over = over.max(), over.groupby(bins).mean()
         usual = over.quantile(0.9, interpolation="lower")
         highest = max(highest, over.max())
         highest = 2 * usual if len(over) > 5 and 0 < 4 * usual < highest else highest
-    ticks = _steps(0, highest, whole)
+    ticks = _round_ticks(0, highest, whole)
     if over is not None and peak > ticks[-1]:
         note = f"the slowest took {format(peak)}"
 
     width = 100 / len(tops)
-    fill = width * (0.8 if len(tops) < PLACES else 1)
+    fill = width * (0.8 if len(tops) < BINS else 1)
     lefts = (np.arange(len(tops)) + 0.5) * width - fill / 2
     shapes, floor = [], np.full(len(tops), 100.0)
     for name, column in tops.items():
-        roof = np.maximum(_down(column.to_numpy(), ticks), 0)
+        roof = np.maximum(_to_y(column.to_numpy(), ticks), 0)
         boxes = (
             f"M{x:.2f} {a:.1f}V{b:.1f}h{fill:.2f}V{a:.1f}z" for x, a, b in zip(lefts, floor, roof)
         )
         shapes.append((f"bar {name}", "".join(boxes)))
         floor = roof
     if over is not None:
-        shapes.append(("line measured", _trace(np.maximum(_down(over.to_numpy(), ticks), 0))))
-    return Chart(
-        shapes, _across(table.index), [*zip(_down(ticks, ticks), map(format, ticks))], note
-    )
+        shapes.append(("line measured", _svg_line(np.maximum(_to_y(over.to_numpy(), ticks), 0))))
+    y_ticks = [*zip(_to_y(ticks, ticks), map(format, ticks))]
+    return Chart(shapes, _x_ticks(table.index), y_ticks, note)
 
 
 def marks(supersteps: Iterable[int], index: pd.Index) -> list[float]:
-    """The places of some supersteps, in a chart of those in `index`."""
+    """The x positions of some supersteps, in a chart of those in `index`."""
     found = {min(max(superstep - index[0], 0), len(index) - 1) for superstep in supersteps}
-    return sorted({round(PLACES * (at + 0.5) / len(index)) * 100 / PLACES for at in found})
+    return sorted({round(BINS * (at + 0.5) / len(index)) * 100 / BINS for at in found})
 
 
-def _trace(heights: np.ndarray) -> str:
-    places = _places(len(heights))
+def _svg_line(heights: np.ndarray) -> str:
+    bins = _bins(len(heights))
     commands, pen = [], "M"
-    for group in np.split(np.arange(len(heights)), np.flatnonzero(np.diff(places)) + 1):
+    for group in np.split(np.arange(len(heights)), np.flatnonzero(np.diff(bins)) + 1):
         known = group[~np.isnan(heights[group])]
         if not len(known):
             pen = "M"
@@ -97,24 +97,24 @@ def _trace(heights: np.ndarray) -> str:
     return "".join(commands)
 
 
-def _places(count: int) -> np.ndarray:
-    return np.arange(count) * min(count, PLACES) // count
+def _bins(count: int) -> np.ndarray:
+    return np.arange(count) * min(count, BINS) // count
 
 
-def _down(values: np.ndarray, ticks: np.ndarray) -> np.ndarray:
+def _to_y(values: np.ndarray, ticks: np.ndarray) -> np.ndarray:
     return 100 * (ticks[-1] - values) / (ticks[-1] - ticks[0])
 
 
-def _across(index: Sequence[object]) -> Ticks:
+def _x_ticks(index: Sequence[object]) -> Ticks:
     """A few labels: round numbers, or evenly spaced names."""
-    step = int(_steps(0, len(index), whole=True, most=6)[1])
+    step = int(_round_ticks(0, len(index), whole=True, most=6)[1])
     first = -index[0] % step if isinstance(index[0], int | np.integer) else 0
     return [
         (100 * (at + 0.5) / len(index), str(index[at])) for at in range(first, len(index), step)
     ]
 
 
-def _steps(low: float, high: float, whole: bool, most: int = 4) -> np.ndarray:
+def _round_ticks(low: float, high: float, whole: bool, most: int = 4) -> np.ndarray:
     """Round values that enclose a range, in about `most` steps."""
     high = high if high - low > 1e-300 else low + 1
     least = max((high - low) / most, whole)

@@ -1,4 +1,4 @@
-"""Values as a reader likes them, and aggregates as series."""
+"""Formatting numbers, sizes and times, and turning aggregates into series."""
 
 import math
 import re
@@ -22,7 +22,7 @@ def number(value: float) -> str:
 
 
 def size(count: float) -> str:
-    """Of bytes."""
+    """A number of bytes: 999 B, 12.3 kB."""
     return re.sub(r"([kMGT]?)$", r" \1B", number(count), count=1)
 
 
@@ -49,7 +49,7 @@ def aggregates(history: pd.DataFrame) -> dict[str, pd.Series]:
 
 
 def wants_log(values: pd.Series) -> bool:
-    """Whether the values span so many powers of ten that an even scale would hide most."""
+    """Whether the values span so many powers of ten that a linear scale would hide most."""
     return bool(0 < values.min() < values.max() / 1000)
 
 

@@ -1,4 +1,4 @@
-"""The report's file: refused before the run if it will not do, then replaced whole as it goes."""
+"""The report's file: its path is checked before the run, and each update replaces it atomically."""
 
 import os
 import time
@@ -39,11 +39,11 @@ class ReportFile:
             probe.unlink()
         except (OSError, RuntimeError, ValueError) as error:
             raise Error(
-                f"{self._complaint(error)} Give report= (--report) another path, such as run.html."
+                f"{self._describe(error)} Give report= (--report) another path, such as run.html."
             ) from error
 
     def __call__(self, status: Status) -> None:
-        # The graph's facts have just come from the cluster, which is therefore up and at rest.
+        # The graph's facts have just come from the cluster, so it is running and idle.
         if self.idle is None and status.facts and status.state == "running":
             self.idle = idle_barrier(len(status.facts["partition_edges"]))
         self.paced(status)
@@ -54,7 +54,7 @@ class ReportFile:
             self._replace(self.stamp + page.encode(errors="backslashreplace"))
         except Exception as error:  # the run matters more than its report
             if not self.warned or status.state != "running":
-                log.warning("%s The run is not affected.", self._complaint(error))
+                log.warning("%s The run is not affected.", self._describe(error))
             self.warned = True
 
     def _replace(self, content: bytes) -> None:
@@ -68,7 +68,7 @@ class ReportFile:
             draft.unlink(missing_ok=True)
 
     def _stamp_found(self) -> bytes:
-        """That of the report which is at the path, if any. Anything else there is an error."""
+        """The stamp of the report at the path, if any. Any other file there is an error."""
         if not self.path.exists():
             return b""
         if self.path.is_file():
@@ -80,6 +80,6 @@ class ReportFile:
     def _draft(self) -> Path:
         return self.path.with_name(f".bsp-report-{uuid.uuid4().hex}")
 
-    def _complaint(self, error: Exception) -> str:
+    def _describe(self, error: Exception) -> str:
         cause = getattr(error, "strerror", None) or error
         return f"Cannot write the report {self.name!r}: {cause}."

@@ -29,7 +29,7 @@ class Card:
 
 def render(status: Status, idle: float, reload: int) -> str:
     """The page. `idle` is the time of an idle barrier, and `reload` that between reloads."""
-    rows, facts, now = status.rows, status.facts, time.time()
+    rows, facts, events, now = status.rows, status.facts, status.events, time.time()
     history = history_frame(rows)
     parts: dict[str, Any] = {}
     if facts:
@@ -37,9 +37,7 @@ def render(status: Status, idle: float, reload: int) -> str:
     if rows:
         parts["activity"] = _activity(history, bool(facts)) + _aggregates(history)
         parts["marks"] = {
-            kind: charts.marks(
-                (e.superstep for e in status.events if e.kind == kind), history.index
-            )
+            kind: charts.marks((e.superstep for e in events if e.kind == kind), history.index)
             for kind in ("snapshot", "resume", "recovery")
         }
     if rows and facts:
@@ -54,7 +52,7 @@ def render(status: Status, idle: float, reload: int) -> str:
         elapsed=now - status.started,
         updated=time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(now)),
         history=history,
-        events=Counter(event.kind for event in status.events),
+        events=Counter(event.kind for event in events),
     )
 
 
@@ -78,9 +76,8 @@ def _aggregates(history: pd.DataFrame) -> list[Card]:
     for name, values in aggregates(history).items():
         title, recent = f"Aggregate {name}", history["aggregates"].iloc[-100:]
         if values.notna().any():
-            cards.append(
-                Card(title, f"last {brief(recent.iloc[-1].get(name))}", charts.line(values))
-            )
+            last = brief(recent.iloc[-1].get(name))
+            cards.append(Card(title, f"last {last}", charts.line(values)))
         else:
             texts = [(superstep, brief(logged.get(name))) for superstep, logged in recent.items()]
             changes = [next(same) for _, same in groupby(texts, itemgetter(1))]

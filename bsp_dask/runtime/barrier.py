@@ -1,48 +1,41 @@
 """The barrier: one `dask.persist`, and a wait for the totals."""
 
-import asyncio
-import concurrent.futures
-import time
 import uuid
 import weakref
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
 
 import dask
 import dask.threaded
-from dask.task_spec import DataNode, Task, TaskRef
+from dask.task_spec import DataNode, Task
 from distributed import Client, Future, Variable, get_client
 
-from bsp_dask.errors import ClusterError
-from bsp_dask.runtime.cluster import (
-    active_client,
-    connected,
-    count_workers,
-    is_busy,
-    log,
-    patience,
-    roster,
-)
-from bsp_dask.runtime.parts import Each, Parts, each, fresh_keys, merge
-from bsp_dask.runtime.recovery import LOSSES, Lost
+from bsp_dask.runtime.cluster import active_client, connected, count_workers, roster
+from bsp_dask.runtime.parts import Each, Parts, each, merge
+from bsp_dask.runtime.placement import anchored as _anchored
+from bsp_dask.runtime.placement import fresh_keys, pinning
+from bsp_dask.runtime.recovery import Lost
+from bsp_dask.runtime.waiting import wait_for
 
 T = TypeVar("T")
 
 # How long a cluster that lost a worker may sit idle before its tasks count as stranded.
 STRANDED_SECONDS = 3.0
+# A client sends at most one batch of messages every 10 ms. Finished futures are released this much
+# later, so that their release does not delay the next barrier's tasks.
 LINGER_SECONDS = 0.008
 
 
 def barrier(*keep: Parts[Any], totals: Parts[T]) -> tuple[list[Parts[Any]], list[T]]:
     """Persist `keep`, and bring the small values of `totals` to the driver.
 
-    It returns once the totals are in. What they do not depend on may still be on its way.
+    It returns once the totals have arrived. Tasks that they do not depend on may still be running.
     """
     workers = min(count_workers(), len(totals))
     graph = merge([*keep, totals])
-    packs = fresh_keys("totals", workers)
+    packs = fresh_keys("totals", workers)  # one result to fetch from each worker
     for home, key in enumerate(packs):
         graph[key] = Task(key, _pack, *map(totals.node, range(home, len(totals), workers)))
 
@@ -50,8 +43,9 @@ def barrier(*keep: Parts[Any], totals: Parts[T]) -> tuple[list[Parts[Any]], list
     held = _persist(graph, [*dict.fromkeys(key for p in keep for key in _keys(p)), *packs], client)
     packed = [held.pop(key) for key in packs]
     if client:
-        futures, packed = packed, _await(client, packed, held.values())
-        _linger(client, [futures, graph])
+        futures, packed = packed, wait_for(client, packed, held.values(), STRANDED_SECONDS)
+        loop: Any = client.loop
+        loop.add_callback(loop.call_later, LINGER_SECONDS, _nothing, [futures, graph])
     else:
         held = {key: DataNode(key, value) for key, value in held.items()}
     kept = [replace(p, graph={key: held[key] for key in _keys(p)}, client=client) for p in keep]
@@ -68,6 +62,56 @@ def persist(parts: Parts[T]) -> Parts[T]:
     return barrier(parts, totals=each("ready", _nothing, parts))[0][0]
 
 
+def _persist(graph: Mapping[Any, Any], keys: list[Any], client: Client | None) -> dict[Any, Any]:
+    """Futures by key on a cluster, and values by key without one."""
+    if any(isinstance(node, Future) and node.client is not client for node in graph.values()):
+        raise Lost("the data belongs to a client that is no longer the active one")
+    submit = partial(dask.persist, traverse=False, optimize_graph=False)
+    if not client:
+        serial = dask.config.get("scheduler", None) in ("sync", "synchronous", "single-threaded")
+        return submit(_Collection(graph, keys), scheduler="sync" if serial else "threads")[0]
+    with connected(client), pinning(list(roster(client))):
+        return submit(_Collection(_anchored(graph), keys), scheduler=client)[0]
+
+
+@dataclass
+class _Collection:
+    """A task graph as a minimal Dask collection, which `dask.persist` turns into a dict."""
+
+    graph: Mapping[Any, Any]
+    keys: list[Any]
+
+    __dask_optimize__ = None
+    __dask_scheduler__ = staticmethod(dask.threaded.get)
+
+    def __dask_graph__(self) -> Mapping[Any, Any]:
+        return self.graph
+
+    def __dask_keys__(self) -> list[Any]:
+        return self.keys
+
+    def __dask_tokenize__(self) -> Any:
+        return self.keys[-1]  # it is unique, and Dask would otherwise hash all the data
+
+    def __dask_postcompute__(self) -> tuple[Callable[..., Any], tuple[()]]:
+        return list, ()
+
+    def __dask_postpersist__(self) -> tuple[Callable[..., Any], tuple[()]]:
+        return dict, ()
+
+
+def _keys(parts: Parts[Any]) -> list[Any]:
+    return list(dict.fromkeys(key for keys in parts.keys for key in keys))
+
+
+def _pack(*values: T) -> tuple[T, ...]:
+    return values
+
+
+def _nothing(value: Any) -> None:
+    return None
+
+
 def cut(parts: Parts[T]) -> Parts[T]:
     """The same persisted values, without the record of how they were computed.
 
@@ -75,7 +119,7 @@ def cut(parts: Parts[T]) -> Parts[T]:
     itself, which moves no data. If such a value is lost, the next barrier raises one of `LOSSES`.
     """
     client = active_client()
-    if not client or all(key[0] == "bsp-kept" for key in _keys(parts)):
+    if not client or all(key[0] == "bsp-kept" for keys in parts.keys for key in keys):
         return parts
     keys = fresh_keys("kept", len(parts))
     variables = [Variable(f"bsp-cut-{uuid.uuid4().hex}", client) for _ in keys]
@@ -104,7 +148,7 @@ class _Offer:
         self._withdrawal = weakref.finalize(self, variable.delete)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        self._withdrawal.detach()  # to be spilled or moved is not to be freed
+        self._withdrawal.detach()  # a spilled or moved offer must keep its variable
         return tuple, ()
 
 
@@ -113,139 +157,3 @@ def _accept(variable: Variable) -> Future:
         return variable.get(timeout=1)  # it has been set, so there is nothing to wait for
     except TimeoutError:
         raise Lost("a worker left during a cut") from None
-
-
-@dataclass
-class _Tasks:
-    """The least that Dask needs of a collection. Persisting it gives values or futures by key."""
-
-    graph: Mapping[Any, Any]
-    keys: list[Any]
-
-    __dask_optimize__ = None
-    __dask_scheduler__ = staticmethod(dask.threaded.get)
-
-    def __dask_graph__(self) -> Mapping[Any, Any]:
-        return self.graph
-
-    def __dask_keys__(self) -> list[Any]:
-        return self.keys
-
-    def __dask_tokenize__(self) -> Any:
-        return self.keys[-1]  # it is unique, and Dask would otherwise hash all the data
-
-    def __dask_postcompute__(self) -> tuple[Callable[..., Any], tuple[()]]:
-        return list, ()
-
-    def __dask_postpersist__(self) -> tuple[Callable[..., Any], tuple[()]]:
-        return dict, ()
-
-
-def _persist(graph: Mapping[Any, Any], keys: list[Any], client: Client | None) -> dict[Any, Any]:
-    if not client:
-        serial = dask.config.get("scheduler", None) in ("sync", "synchronous", "single-threaded")
-        return _submit(graph, keys, "sync" if serial else "threads")
-    # Unpinned, workers steal tasks and copy the topology. Pinned strictly, a lost worker hangs all.
-    homes = partial(_home, list(roster(client)))
-    with connected(client), dask.annotate(workers=homes, allow_other_workers=True):
-        return _submit(_anchored(graph), keys, client)
-
-
-def _submit(graph: Mapping[Any, Any], keys: list[Any], scheduler: Client | str) -> dict[Any, Any]:
-    if any(isinstance(node, Future) and node.client is not scheduler for node in graph.values()):
-        raise Lost("the data belongs to a client that is no longer the active one")
-    tasks = _Tasks(graph, keys)
-    return dask.persist(tasks, traverse=False, optimize_graph=False, scheduler=scheduler)[0]
-
-
-def _anchored(graph: Mapping[Any, Any]) -> Mapping[Any, Any]:
-    """The graph with one task that has no pin before all the pinned ones.
-
-    A pinned task that becomes ready while there is no worker waits for its own worker for ever.
-    """
-    anchor = f"bsp-anchor-{uuid.uuid4().hex}"
-    roots = {
-        key: Task(key, _second, TaskRef(anchor), task)
-        for key, task in graph.items()
-        if isinstance(task, Task) and not task.dependencies and _is_pinned(key)
-    }
-    return {**graph, **roots, anchor: Task(anchor, _pack)} if roots else graph
-
-
-def _linger(client: Client, spent: Any) -> None:
-    """Hold spent futures for a moment, until the next barrier's tasks are on their way.
-
-    A client sends at most every 10 ms, so releasing them first would hold those tasks up.
-    """
-    loop: Any = client.loop
-    loop.add_callback(loop.call_later, LINGER_SECONDS, _nothing, spent)
-
-
-def _is_pinned(key: Any) -> bool:
-    return isinstance(key, tuple) and len(key) == 3 and key[0].startswith("bsp-")
-
-
-def _home(workers: list[str], key: Any) -> list[str]:
-    return [workers[key[1] % len(workers)]] if _is_pinned(key) else []
-
-
-def _await(client: Client, futures: Sequence[Future], others: Iterable[Future] = ()) -> list[Any]:
-    """The values of `futures`. If they cannot be had, `others` are let go with them."""
-    workers = set(roster(client, max_age=float("inf")))
-
-    def shrunk() -> bool:
-        return not workers <= set(roster(client, max_age=0))
-
-    try:
-        return _watch(client, futures, shrunk)
-    except BaseException as error:
-        for future in (*futures, *others):
-            future.release()
-        # A dying worker can fail a task in any way. An error of the task's own will come again.
-        suspect = isinstance(error, Exception) and not isinstance(error, (ClusterError, *LOSSES))
-        if suspect and shrunk():
-            raise Lost(f"a task failed while a worker left: {error!r}") from error
-        raise
-
-
-def _watch(client: Client, futures: Sequence[Future], shrunk: Callable[[], bool]) -> list[Any]:
-    """`client.gather`, which on its own can wait for ever."""
-
-    async def collect() -> list[Any]:
-        return await client.gather(futures, asynchronous=True)
-
-    loop: Any = client.loop
-    with connected(client):
-        pending = asyncio.run_coroutine_threadsafe(collect(), loop.asyncio_loop)
-    busy_at = warned_at = time.monotonic()
-    while not concurrent.futures.wait([pending], timeout=1).done:
-        stranded, now = shrunk(), time.monotonic()
-        if is_busy(client):
-            busy_at = warned_at = now
-        elif stranded and now - busy_at > STRANDED_SECONDS:
-            raise Lost("tasks were left waiting for a worker that is gone")
-        elif now - busy_at > patience():
-            raise ClusterError(
-                f"The workers have run nothing for {patience():g} s. They may be paused for "
-                "lack of memory: give them more, or use more partitions."
-            )
-        elif now - warned_at > 30:
-            log.warning("The workers have run nothing for %.0f s.", now - busy_at)
-            warned_at = now
-    return pending.result()
-
-
-def _keys(parts: Parts[Any]) -> list[Any]:
-    return list(dict.fromkeys(key for keys in parts.keys for key in keys))
-
-
-def _pack(*values: T) -> tuple[T, ...]:
-    return values
-
-
-def _second(first: Any, second: T) -> T:
-    return second
-
-
-def _nothing(value: Any) -> None:
-    return None

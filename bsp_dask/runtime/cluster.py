@@ -1,4 +1,4 @@
-"""Where tasks run: the active client, its workers, and which worker a partition lives on."""
+"""Where tasks run: the active client and its workers."""
 
 import logging
 import time
@@ -15,6 +15,8 @@ from bsp_dask.errors import ClusterError
 
 log = logging.getLogger("bsp_dask")
 
+# A superstep needs the roster several times, and to ask the scheduler costs a round trip. The
+# cache is global because callers share nothing but the client.
 _rosters: WeakKeyDictionary[Client, tuple[float, dict[str, int]]] = WeakKeyDictionary()
 
 
@@ -31,7 +33,7 @@ def active_client() -> Client | None:
         return None
 
 
-def patience() -> float:
+def worker_timeout() -> float:
     """Seconds to wait for a cluster that can run nothing."""
     return parse_timedelta(dask.config.get("bsp.worker-timeout", "5m"))
 
@@ -40,25 +42,14 @@ def roster(client: Client, max_age: float = 1.0) -> dict[str, int]:
     """Threads by worker address, in a stable order. Waits while there is no worker."""
     asked, workers = _rosters.get(client, (0.0, {}))
     if not workers or time.monotonic() - asked >= max_age:
-        workers = _ask(client) or _await_workers(client)
+        workers = _await_workers(client)
         _rosters[client] = time.monotonic(), workers
     return workers
 
 
-def is_busy(client: Client) -> bool:
-    """Whether any task is running. A worker that is paused keeps its tasks but starts none."""
-    with connected(client):
-        assigned, workers = client.processing(), client.scheduler_info(n_workers=-1)["workers"]
-    return any(
-        worker["status"] != "paused" or worker["metrics"]["task_counts"].get("executing")
-        for address, worker in workers.items()
-        if assigned.get(address)
-    )
-
-
 @contextmanager
 def connected(client: Client) -> Iterator[None]:
-    """Around calls to the scheduler. Dask raises all sorts of things once it is out of reach."""
+    """Turn a lost connection to the scheduler, whatever Dask raises for it, into one error."""
     try:
         yield
     except Exception as error:
@@ -70,16 +61,14 @@ def connected(client: Client) -> Iterator[None]:
         ) from error
 
 
-def _ask(client: Client) -> dict[str, int]:
-    with connected(client):
-        return dict(sorted(client.nthreads().items()))
-
-
 def _await_workers(client: Client) -> dict[str, int]:
-    limit = patience()
+    limit = worker_timeout()
     deadline = time.monotonic() + limit
     reminder = 0.0
-    while not (workers := _ask(client)):
+    while True:
+        with connected(client):
+            if workers := client.nthreads():
+                return dict(sorted(workers.items()))
         now = time.monotonic()
         if now >= deadline:
             raise ClusterError(
@@ -90,7 +79,6 @@ def _await_workers(client: Client) -> dict[str, int]:
             log.warning("The cluster has no worker; waiting up to %.0f s.", deadline - now)
             reminder = now + 30
         time.sleep(0.1)
-    return workers
 
 
 def count_workers() -> int:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-import uuid
 from collections import UserDict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 import dask.dataframe as dd
@@ -15,12 +15,14 @@ from dask.task_spec import DataNode, Task, TaskRef
 from distributed import Client, Future
 
 from bsp_dask.runtime.cluster import active_client, count_workers
+from bsp_dask.runtime.placement import fresh_keys
 from bsp_dask.runtime.sizes import Sized
 
 T = TypeVar("T", covariant=True)
 U = TypeVar("U")
 
-# A scheduler spends about a millisecond on a task, so an exchange makes no more than this many.
+# A scheduler spends about a millisecond on a task, so an exchange keeps to this many bundles. With
+# more than 32 senders, it makes 32 (the square root) for each sender.
 MAX_BUNDLES = 1024
 
 
@@ -48,10 +50,10 @@ class Parts(Generic[T]):
 
     def view(self, pick: Callable[[T], U]) -> Parts[U]:
         """A cheap part of each value, such as an attribute. It costs no task."""
-        return replace(self, reader=_Then(self.reader, pick))  # type: ignore[return-value]
+        return replace(self, reader=partial(_picked, self.reader, pick))  # type: ignore[return-value]
 
     def node(self, partition: int) -> Any:
-        """What stands for a partition's value among the arguments of a task."""
+        """The argument by which a task gets a partition's value."""
         refs = [TaskRef(key) for key in self.keys[partition]]
         return refs[0] if self.reader is _only else Task(None, self.reader, partition, *refs)
 
@@ -67,13 +69,8 @@ class Parts(Generic[T]):
         """The Dask DataFrame whose partitions are these pandas frames."""
         frames = each("frame", _same, self)
         keys = [key for (key,) in frames.keys]
-        return dd.from_graph(
-            _Named(frames.graph, keys[0]),
-            meta,
-            tuple(divisions or [None] * (len(self) + 1)),
-            keys,
-            "bsp",
-        )
+        bounds = tuple(divisions or [None] * (len(self) + 1))
+        return dd.from_graph(_Named(frames.graph, keys[0]), meta, bounds, keys, "bsp")
 
 
 @dataclass(frozen=True)
@@ -110,8 +107,8 @@ def exchange(
 ) -> Parts[dict[int, U]]:
     """All to all: turn items by destination into items by source, in the order of the sources.
 
-    Items travel in one bundle for each pair of workers. `bulk` is for whole tables: it makes the
-    bundles as small as their number allows, so that no task needs a worker's whole share at once.
+    Items travel in one bundle for each pair of workers, within `MAX_BUNDLES`. `bulk` is for whole
+    tables: it makes more and smaller bundles, so that no task holds a worker's whole share at once.
     """
     workers = count_workers()
     senders, receivers = min(len(outboxes), workers), min(count, workers)
@@ -128,15 +125,6 @@ def exchange(
             destinations = range(receiver, count, receivers)
             graph[key] = Task(key, _bundle, sources, destinations, *map(outboxes.node, sources))
     return Parts(graph, [routes[partition % receivers] for partition in range(count)], _unbundle)
-
-
-def fresh_keys(name: str, count: int) -> list[tuple[str, int, int]]:
-    """Keys `(name, home, serial)`. The task runs on worker `home` modulo the number of workers.
-
-    The serial stays out of the name, since the scheduler keeps a task group for every name.
-    """
-    serial = uuid.uuid4().int >> 66
-    return [(f"bsp-{name}", home, serial) for home in range(count)]
 
 
 def merge(several: Iterable[Parts[Any]]) -> dict[Any, Any]:
@@ -171,17 +159,12 @@ def _same(value: U) -> U:
     return value
 
 
-@dataclass(frozen=True)
-class _Then:
-    reader: Callable[..., Any]
-    pick: Callable[[Any], Any]
-
-    def __call__(self, *arguments: Any) -> Any:
-        return self.pick(self.reader(*arguments))
+def _picked(reader: Callable[..., Any], pick: Callable[[Any], Any], *arguments: Any) -> Any:
+    return pick(reader(*arguments))
 
 
 class _Named(UserDict[Any, Any]):
-    """A task graph known by a key, so that Dask does not hash the data in it."""
+    """A task graph with a fixed token, so that Dask does not hash the data in it."""
 
     def __init__(self, graph: Mapping[Any, Any], name: Any) -> None:
         super().__init__(graph)

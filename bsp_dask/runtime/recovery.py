@@ -1,4 +1,4 @@
-"""Starting again after the cluster lost what we had persisted."""
+"""Retrying after the cluster has lost persisted data."""
 
 import time
 import traceback
@@ -33,7 +33,7 @@ class Recovery:
         self.tries = 0
 
     def note_loss(self, loss: BaseException) -> None:
-        """Return when it is worth trying again."""
+        """Wait until the cluster is ready for a retry, or raise if there should be none."""
         client = active_client() or self._client
         if not client:
             raise loss
@@ -74,7 +74,7 @@ P = TypeVar("P", bound=Perishable)
 
 
 class Durable(Generic[P]):
-    """A persisted value and its recipe. It is rebuilt after a loss, or for another client."""
+    """A persisted value that `build` computes again after a loss, or for another client."""
 
     def __init__(self, build: Callable[[], P], value: P | None = None) -> None:
         self._build = build
@@ -82,6 +82,6 @@ class Durable(Generic[P]):
 
     def get(self) -> P:
         if self._value is None or not self._value.alive:
-            self._value = None
+            self._value = None  # free what is left of it first
             self._value = recovering(self._build)
         return self._value

@@ -11,7 +11,7 @@ import uuid
 from collections.abc import Callable
 from functools import lru_cache, partial
 from pathlib import Path
-from types import CodeType, ModuleType
+from types import CodeType
 from typing import Any, Generic, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -22,8 +22,9 @@ from bsp_dask.runtime.cluster import active_client
 
 T = TypeVar("T")
 
+# Both are global because cloudpickle's own state is: its registry of modules to pickle by value,
+# which the lock guards, and its table of the classes that it has sent, which `_sent` gives tokens.
 _registry_lock = threading.Lock()
-# A token for each class that this process has sent by value.
 _sent: WeakKeyDictionary[type, int] = WeakKeyDictionary()
 
 
@@ -34,12 +35,12 @@ class Shipped(Generic[T]):
     """
 
     def __init__(self, value: T, *authors: Any) -> None:
-        self._here = [] if active_client() else [value]
-        self._bytes = b"" if self._here else _dump(value, authors)
+        self._bytes = _dump(value, authors) if active_client() else None
+        self._value: Any = None if self._bytes else value
         self._token = uuid.uuid4().int
 
     def open(self) -> T:
-        return self._here[0] if self._here else _load(self._token, self._bytes)
+        return _load(self._token, self._bytes) if self._bytes else self._value
 
 
 class _Pickler(cloudpickle.Pickler):
@@ -56,19 +57,21 @@ class _Pickler(cloudpickle.Pickler):
 
 
 def _fill_class(sender: tuple[int, int], fill: Callable[..., Any], kind: type, state: Any) -> None:
-    """A worker in the sender's process gets the user's own class, which must stay as it is.
+    """Set a class's attributes, unless it is the user's own: a worker may share their process.
 
-    Filling it would give its methods a copy of their globals, and hide every later change to them.
+    Setting them would give its methods a copy of their globals, and hide later changes to those.
     """
     if sender != (os.getpid(), _sent.get(kind)):
         fill(kind, state)
 
 
 def _dump(value: Any, authors: tuple[Any, ...]) -> bytes:
-    modules = {sys.modules.get(getattr(author, "__module__", "")) for author in authors}
+    names = {getattr(author, "__module__", "") for author in authors}
+    modules = [sys.modules[name] for name in names if name in sys.modules]
+    local = [m for m in modules if getattr(m, "__file__", None) and not is_library(m.__name__)]
     with _registry_lock:
         registered = cloudpickle.list_registry_pickle_by_value()
-        ours = [m for m in modules if m and _is_loose(m) and m.__name__ not in registered]
+        ours = [module for module in local if module.__name__ not in registered]
         for module in ours:
             cloudpickle.register_pickle_by_value(module)
         try:
@@ -77,17 +80,12 @@ def _dump(value: Any, authors: tuple[Any, ...]) -> bytes:
             return stream.getvalue()
         except Exception as error:
             raise ProgramError(
-                f"{type(value).__name__} cannot be sent to the workers: {error}. Keep files, "
-                "locks and connections out of its parameters and of the globals that it uses."
+                f"Your code or its data cannot be sent to the workers: {error}. Keep files, locks "
+                "and connections out of its parameters, its inputs and the globals that it uses."
             ) from error
         finally:
             for module in ours:
                 cloudpickle.unregister_pickle_by_value(module)
-
-
-def _is_loose(module: ModuleType) -> bool:
-    file = getattr(module, "__file__", None)
-    return bool(file) and not is_library(module.__name__)
 
 
 def is_library(module: str) -> bool:
@@ -96,9 +94,8 @@ def is_library(module: str) -> bool:
     if package == "bsp_dask" or package in sys.builtin_module_names:
         return True
     if loaded := sys.modules.get(module) or sys.modules.get(package):
-        file = getattr(loaded, "__file__", None) or getattr(
-            sys.modules.get(package), "__file__", None
-        )
+        top = sys.modules.get(package)
+        file = getattr(loaded, "__file__", None) or getattr(top, "__file__", None)
         places = [file] if file else getattr(loaded, "__path__", [])
     else:
         spec = importlib.util.find_spec(package) if package else None
@@ -115,8 +112,9 @@ def _is_installed(place: str) -> bool:
 
 @lru_cache(maxsize=4)
 def _load(token: int, data: bytes) -> Any:
-    """Equal bytes are loaded again for a new `token`: loading resets the classes that they hold.
+    """Cached in the process, so that a worker's tasks unpickle a value once between them.
 
+    Equal bytes are loaded again for a new `token`, which resets the classes that they hold.
     Otherwise a class would keep the globals of whichever run had last changed them.
     """
     try:

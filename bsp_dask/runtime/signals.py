@@ -1,4 +1,4 @@
-"""Putting off SIGTERM and Ctrl-C until a run can save."""
+"""Deferring SIGTERM and Ctrl-C until a run can save."""
 
 import signal
 import threading
@@ -21,7 +21,7 @@ class StopRequest:
 
     @contextmanager
     def listening(self, worth_waiting: Callable[[], bool]) -> Iterator[None]:
-        """Take over the two signals, where Python allows it and nobody has chosen to ignore them.
+        """Handle the two signals, if this is the main thread and they are not being ignored.
 
         A signal takes effect at the next `check` or when the block ends, and at once if there is
         nothing `worth_waiting` for.

@@ -1,4 +1,4 @@
-"""Any fsspec URL: opening it, wording its failures, and checking that the workers share it."""
+"""Any fsspec URL: opening it, reporting its errors, and checking that the workers share it."""
 
 import os
 import re
@@ -94,7 +94,7 @@ def require_seen(fs: fsspec.AbstractFileSystem, path: str, folder: str) -> None:
     """Refuse a folder if some worker cannot read this file in it."""
     if not (client := active_client()):
         return
-    roster(client, max_age=0)  # without a worker there is nobody to ask
+    roster(client, max_age=0)  # waits until there is a worker to ask
     with connected(client):
         seen = client.run(_sees, fs, path, on_error="ignore")
     if blind := [worker for worker, sees in seen.items() if not sees]:

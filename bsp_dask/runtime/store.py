@@ -14,8 +14,9 @@ import os
 import re
 import uuid
 from collections.abc import Iterable, Mapping
-from contextlib import AbstractContextManager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypedDict
 
 import pyarrow as pa
@@ -37,6 +38,7 @@ FORMAT = 1
 
 _OURS = re.compile(r"[a-z]+-\d{8,}-[0-9a-f]{16}/(manifest\.json|[a-z]+/part-\d{5,}\.parquet)")
 _OWNER = "bsp-owner"
+_reporting = partial(reporting, kind=SnapshotError)
 
 
 class Damaged(SnapshotError):
@@ -86,16 +88,16 @@ class Store:
 
     def read(self, file: SavedFile) -> pa.Table:
         parquet = pq.ParquetFile(pa.BufferReader(self._verified(file)))
-        # Parquet lacks some types, such as whole seconds, but pyarrow notes what it was given.
+        # Parquet lacks some types, such as whole seconds, but pyarrow stores the original schema.
         given = base64.b64decode(parquet.metadata.metadata[b"ARROW:schema"])
         return parquet.read().cast(pa.ipc.read_schema(pa.py_buffer(given)))
 
     def verify(self, file: SavedFile) -> None:
-        """Raise `Damaged` unless the file is whole."""
+        """Raise `Damaged` unless the file is whole. As a task, it sends no data to the driver."""
         self._verified(file)
 
     def claim(self) -> None:
-        """Become the one writer. An earlier one, dead or alive, can commit and delete no more."""
+        """Become the only writer. An earlier one that still runs can no longer commit or delete."""
         self._put(_OWNER, self._token.encode())
 
     def check_claim(self) -> None:
@@ -190,10 +192,6 @@ class Store:
     def _put(self, path: str, data: bytes) -> None:
         with _reporting(f"write {path} in {self.url}"):
             put(self.fs, f"{self.root}/{path}", data)
-
-
-def _reporting(action: str) -> AbstractContextManager[None]:
-    return reporting(action, SnapshotError)
 
 
 def _digest(body: Mapping[str, Any]) -> str:

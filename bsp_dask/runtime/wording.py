@@ -2,7 +2,7 @@
 
 
 def escaped(text: str) -> str:
-    """One line in which no character can steer the terminal."""
+    """The text on one line, with control characters escaped."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 

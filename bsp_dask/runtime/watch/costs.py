@@ -52,16 +52,15 @@ def fit(rows: Sequence[HistoryRow], idle: float | None = None) -> Costs:
     history = history_frame(rows)
     h = np.where(history["workers"] > 1, history["bytes"], 0).astype(float)
     rest = history["barrier"].to_numpy(float)
-    g = latency = 0.0
-    if len(rows) and h.max() >= LEAST_BYTES:
+    g = 0.0
+    if rows and h.max() >= LEAST_BYTES:
         heavy = h > h.max() / 2
         if heavy.all():
             light_h, light_rest = 0.0, idle_barrier(rows[-1].partitions) if idle is None else idle
         else:
             light_h, light_rest = float(np.median(h[~heavy])), float(np.median(rest[~heavy]))
         g = max(0.0, float((np.median(rest[heavy]) - light_rest) / (np.median(h[heavy]) - light_h)))
-    if len(rows):
-        latency = max(0.0, float(np.median(rest - g * h)))
+    latency = max(0.0, float(np.median(rest - g * h))) if rows else 0.0
 
     even = (history["mean"] * history["partitions"] / history["cores"]).astype(float)
     skew = np.maximum(history["slowest"].astype(float) - even, 0.0)
@@ -70,7 +69,7 @@ def fit(rows: Sequence[HistoryRow], idle: float | None = None) -> Costs:
 
 
 def idle_barrier(partitions: int) -> float:
-    """The seconds that a superstep without work or messages takes here and now."""
+    """The seconds that a superstep without work or messages takes on the active scheduler."""
 
     def measure() -> float:
         seconds: list[float] = []

@@ -59,7 +59,10 @@ Watcher = Callable[[Status], None]
 
 @singledispatch
 def reporter(target: Any) -> Watcher:
-    """The watcher that `report=` stands for. `bsp_dask.report` registers the one for paths."""
+    """The watcher for `report=`.
+
+    `bsp_dask.report` registers the one for paths, since it lies above the runs that call this.
+    """
     if not callable(target):
         raise Error(f"report= takes the path of a page to write, not {target!r}.")
     return target
@@ -67,9 +70,9 @@ def reporter(target: Any) -> Watcher:
 
 @contextmanager
 def watching(title: str, progress: bool | None, report: Any = None) -> Iterator[Status]:
-    """Keep watchers informed from the start to the end, however it comes.
+    """The status of a run. Its watchers are also told when the run ends, fails or is stopped.
 
-    With `progress=None` a person sees progress, at a terminal or in a notebook, and a log does not.
+    With `progress=None`, progress is shown at a terminal or in a notebook, and not in a log.
     """
     watchers = [] if report is None else [reporter(report)]
     if progress is not False:
@@ -97,8 +100,7 @@ def watching(title: str, progress: bool | None, report: Any = None) -> Iterator[
 class Paced:
     """A watcher that shows the start, the end, and between them the latest state every so often.
 
-    That is left to a thread, so a fast run does not wait for it, and a long superstep does not
-    leave it behind.
+    A thread does the showing, so a fast run does not wait, and a long superstep still gets updates.
     """
 
     def __init__(self, show: Watcher, seconds: float) -> None:
@@ -167,7 +169,7 @@ class _LogLines:
 
 
 class _TerminalLine:
-    """A spinner, above which go resumes, recoveries, and what the program prints."""
+    """A spinner. Resumes, recoveries and the program's own output are printed above it."""
 
     def __init__(self, console: Console) -> None:
         self.console, self.spinner = console, Spinner("dots")
@@ -195,7 +197,7 @@ class _TerminalLine:
 
 
 class _NotebookLine:
-    """One output that is rewritten in place, which takes no widget."""
+    """One output that is rewritten in place, without needing ipywidgets."""
 
     def __init__(self) -> None:
         from IPython.display import DisplayHandle

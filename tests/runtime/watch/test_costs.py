@@ -1,10 +1,11 @@
-from dataclasses import replace
+import time
+from dataclasses import dataclass, replace
 
+import dask
 import pandas as pd
 import pytest
 
 import bsp_dask as bsp
-from bsp_dask.algorithms.pagerank import PageRank
 from bsp_dask.runtime.watch.costs import fit
 from bsp_dask.runtime.watch.history import HistoryRow, timings
 
@@ -38,9 +39,35 @@ def test_a_run_without_supersteps_costs_nothing():
     assert fit([]).table.empty
 
 
+@dataclass(frozen=True)
+class Nap(bsp.Program):
+    """The partition of vertex 1 sleeps for each of `NAPS` in turn."""
+
+    def master(self):
+        yield from (bsp.Call(self.nap) for _ in NAPS)
+
+    @bsp.phase()
+    def nap(self, v, _):
+        time.sleep(NAPS[v.superstep] if 1 in v.ids else 0)
+
+
+NAPS = [0.05, 0.2, 0.1]
+
+
 def test_a_superstep_gives_the_costs_of_its_run(scheduler):
+    """A sleep and the caller's clock bound the times on both sides, however busy the machine."""
     graph = bsp.Graph(pd.DataFrame({"src": [1, 2, 3], "dst": [2, 3, 1]}), npartitions=2)
-    last = bsp.run(graph, PageRank(iterations=3))
+    started = time.perf_counter()
+    with dask.config.set(num_workers=2):
+        last = bsp.run(graph, Nap())
+    elapsed = time.perf_counter() - started
     costs = last.costs()
+    table = costs.table
+    assert (2 * table["compute"] >= NAPS).all()  # shared between two cores
+    assert (table["skew"] > 0).all()
+    assert (table["compute"] + table["skew"] >= NAPS).all()
+    assert (table["compute"] + table["skew"] < table["measured"]).all()
+    assert table["measured"].sum() <= elapsed
+    assert (costs.g, costs.L > 0) == (0, True)
     assert costs.table["measured"].tolist() == last.history["seconds"].tolist()
     assert "measured" in repr(costs)

@@ -1,0 +1,74 @@
+"""Waiting for futures, and noticing when a lost or paused worker keeps them from finishing."""
+
+import asyncio
+import concurrent.futures
+import time
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from distributed import Client, Future
+
+from bsp_dask.errors import ClusterError
+from bsp_dask.runtime.cluster import connected, log, roster, worker_timeout
+from bsp_dask.runtime.recovery import LOSSES, Lost
+
+
+def wait_for(
+    client: Client, futures: Sequence[Future], others: Iterable[Future], grace: float
+) -> list[Any]:
+    """The values of `futures`. On a failure, they and `others` are released."""
+    workers = set(roster(client, max_age=float("inf")))
+    try:
+        return _gather(client, futures, workers, grace)
+    except BaseException as error:
+        for future in (*futures, *others):
+            future.release()
+        # A dying worker can fail a task in any way. A task's own error will recur on the retry.
+        suspect = isinstance(error, Exception) and not isinstance(error, (ClusterError, *LOSSES))
+        if suspect and _any_left(client, workers):
+            raise Lost(f"a task failed while a worker left: {error!r}") from error
+        raise
+
+
+def _gather(
+    client: Client, futures: Sequence[Future], workers: set[str], grace: float
+) -> list[Any]:
+    """`client.gather`, which could wait for ever, with a check of the workers every second."""
+
+    async def collect() -> list[Any]:
+        return await client.gather(futures, asynchronous=True)
+
+    loop: Any = client.loop
+    with connected(client):
+        pending = asyncio.run_coroutine_threadsafe(collect(), loop.asyncio_loop)
+    busy_at = warned_at = time.monotonic()
+    while not concurrent.futures.wait([pending], timeout=1).done:
+        shrunk, now = _any_left(client, workers), time.monotonic()
+        if _is_busy(client):
+            busy_at = warned_at = now
+        elif shrunk and now - busy_at > grace:
+            raise Lost("tasks were left waiting for a worker that is gone")
+        elif now - busy_at > worker_timeout():
+            raise ClusterError(
+                f"The workers have run nothing for {worker_timeout():g} s. They may be paused for "
+                "lack of memory: give them more, or use more partitions."
+            )
+        elif now - warned_at > 30:
+            log.warning("The workers have run nothing for %.0f s.", now - busy_at)
+            warned_at = now
+    return pending.result()
+
+
+def _any_left(client: Client, workers: set[str]) -> bool:
+    return not workers <= set(roster(client, max_age=0))
+
+
+def _is_busy(client: Client) -> bool:
+    """Whether any task is running. A worker that is paused keeps its tasks but starts none."""
+    with connected(client):
+        assigned, workers = client.processing(), client.scheduler_info(n_workers=-1)["workers"]
+    return any(
+        worker["status"] != "paused" or worker["metrics"]["task_counts"].get("executing")
+        for address, worker in workers.items()
+        if assigned.get(address)
+    )
