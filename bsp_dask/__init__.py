@@ -1,6 +1,6 @@
 """Pregel, the bulk-synchronous "think like a vertex" model, on Dask DataFrames."""
 
-from bsp_dask import report, testing
+from bsp_dask import arrays, report, testing
 from bsp_dask.algorithms import (
     bfs,
     bipartite_matching,
@@ -74,6 +74,7 @@ __all__ = [
     "Totals",
     "Vertex",
     "VertexProgram",
+    "arrays",
     "bfs",
     "bipartite_matching",
     "check_output",

@@ -2,9 +2,10 @@
 
 Weights play no part. The predecessor is the smallest id among the neighbours one hop nearer.
 
-The first levels take a superstep each, so that a vertex sends once; most graphs end there. In a
-deeper one each partition then searches ahead on its own edges, and corrects itself when a shorter
-way comes in. A superstep then goes to each crossing between partitions, rather than to each level.
+The first `SHALLOW_LEVELS` levels take one superstep each, so each vertex sends only once. Most
+graphs end there. After that, each partition searches as far as it can along its own edges, and
+corrects its depths when a shorter path arrives. The search then takes one superstep each time a
+path crosses between partitions, instead of one for each level.
 """
 
 from collections.abc import Sequence

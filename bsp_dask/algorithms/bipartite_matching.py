@@ -16,9 +16,12 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
+from bsp_dask.arrays import (
+    combine_hashes,
+    hash_values,
+)
 from bsp_dask.errors import Error
 from bsp_dask.graph import Graph
-from bsp_dask.kernels.hashing import chain, hash_column
 from bsp_dask.pregel import Ask, Batch, Call, Key, Master, Max, Min, Program, phase, run
 
 LOTTERY = Min(ticket="int64", key=Key)
@@ -64,7 +67,7 @@ class BipartiteMatching(Program):
     side: str | None = None
     seed: int = 0
 
-    # A side goes by a hash of its value, which may be of any type. The lesser is the left.
+    # Sides can be values of any type, so they are compared by hash. The smaller hash is the left.
     state = {"partner": Key, "side_hash": 0}
 
     def master(self) -> Master:
@@ -79,7 +82,7 @@ class BipartiteMatching(Program):
     def start(self, v: Batch, _: None) -> None:
         sides = v.degree("out") > 0 if self.side is None else v[self.side]
         self._refuse(v.ids[pd.isna(sides)], "has no side")
-        v["side_hash"] = hash_column(sides).view(np.int64)
+        v["side_hash"] = hash_values(sides).view(np.int64)
         v.aggregate(left=v["side_hash"], right=v["side_hash"])
 
     @phase(asks=Ask("side_hash", along="out"))
@@ -96,14 +99,14 @@ class BipartiteMatching(Program):
         edges = v.edges("both")
         free = v.ask(edges.keys, "partner") < 0
         senders, keys = edges.owner[free], edges.keys[free]
-        # A ticket for each pair. With one for each sender, all would grant the same request.
-        tickets = chain(hash_column(v.random())[senders], keys.view(np.uint64)).view(np.int64)
+        # The lowest ticket wins. With one ticket per sender, all its neighbours would choose alike.
+        tickets = combine_hashes(hash_values(v.random())[senders], keys).view(np.int64)
         v.send(ticket=tickets, key=v.keys[senders], keys=keys)
         v.vote_to_halt(where=np.bincount(senders, minlength=len(v)) == 0)
 
     @phase(sends=LOTTERY)
     def grant(self, v: Batch, request: dict[str, np.ndarray]) -> None:
-        tickets = hash_column(v.random()).view(np.int64)
+        tickets = hash_values(v.random()).view(np.int64)
         v.send(ticket=tickets, key=v.keys, keys=request["key"], where=v.received)
         v.vote_to_halt(where=v.received)
 

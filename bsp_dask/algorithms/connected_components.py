@@ -1,12 +1,12 @@
 """Connected components: the sets of vertices that edges join, whatever their direction.
 
-Each partition first runs union-find on its own edges, and keeps of them only a link to each vertex
-that they touch. No later superstep reads an edge, and none needs the reversed edges.
+Each partition first runs union-find on its own edges. It then keeps one link to each vertex of
+another partition that those edges reach. Later supersteps read only these links.
 
-The rest is hooking and pointer jumping, overlapped in each superstep. Each vertex points
-to a smaller one of its component, or to itself as a root. A link between two trees offers the
-smaller parent to the larger, a root takes its best offer, and every other vertex moves up to its
-grandparent. Trees only merge and flatten, in O(log n) supersteps whatever the order of the ids.
+The rest is hooking and pointer jumping, both in each superstep. Each vertex has a parent: a smaller
+vertex of its component, or itself if it is a root. A link between two trees sends the smaller
+parent to the larger. A root adopts the smallest vertex that it receives (hooking), and every other
+vertex adopts its grandparent (jumping). This takes O(log n) supersteps for any order of the ids.
 """
 
 from dataclasses import dataclass
@@ -15,11 +15,17 @@ from typing import Any
 import dask.dataframe as dd
 import numpy as np
 
+from bsp_dask.algorithms.common.programs import unchecked_kernel
+from bsp_dask.algorithms.common.results import labels_of
+from bsp_dask.arrays import (
+    distinct,
+    group_by,
+    inline,
+    owners,
+    pack,
+    unpack,
+)
 from bsp_dask.graph import Graph
-from bsp_dask.kernels.ids import distinct
-from bsp_dask.kernels.jit import inline, kernel
-from bsp_dask.kernels.lists import pack, select, unpack
-from bsp_dask.kernels.sorting import CountingSort, owners
 from bsp_dask.pregel import Ask, Batch, Call, Key, List, Master, Min, Program, Sum, phase, run
 
 
@@ -38,8 +44,7 @@ def connected_components(graph: Graph, **options: Any) -> dd.DataFrame:
     >>> connected_components(graph).compute()["component"].to_dict()
     {1: 1, 2: 1, 3: 1, 8: 8, 9: 8}
     """
-    result = run(graph, ConnectedComponents(), **options).vertices
-    return result[["component"]].astype(result.index.dtype)
+    return labels_of(run(graph, ConnectedComponents(), **options), "component")
 
 
 @dataclass(frozen=True)
@@ -65,14 +70,13 @@ class ConnectedComponents(Program):
         """Join vertex i to `neighbors[ends[offsets[i] : offsets[i + 1]]]`."""
         keys, places = distinct(v.keys, neighbors)
         own, others = places[: len(v)], places[len(v) :]
-        least = _least_of_sets(offsets, ends, own, others, len(keys))
+        least = _union_find(offsets, ends, own, others, len(keys))
         v["component"] = keys[least[own]]
         # Every set has a vertex of this partition. One of them holds the links to the others.
         holder = np.empty(len(keys), np.uint32)
         holder[least[own]] = np.arange(len(v))
         remote = (neighbors < v.keys[0]) | (neighbors > v.keys[-1])
-        sort = CountingSort(holder[least[others[remote]]], len(v))
-        v["links"] = pack(sort.offsets, sort.apply(neighbors[remote]))
+        v["links"] = pack(*group_by(neighbors[remote], holder[least[others[remote]]], len(v)))
 
     @phase(
         sends=Min(Key),
@@ -88,7 +92,7 @@ class ConnectedComponents(Program):
         offsets, links = unpack(v["links"])
         near, far = parent[owners(offsets)], v.ask(links, "component")
         # Trees never split, so a link within one is of no more use.
-        v["links"] = select(offsets, far, near != far)
+        v["links"] = pack(offsets, far, where=near != far)
         v.send(np.minimum(near, far), keys=np.maximum(near, far), where=near != far)
 
 
@@ -100,11 +104,11 @@ def _root(parent: np.ndarray, at: int) -> int:
     return at
 
 
-@kernel
-def _least_of_sets(
+@unchecked_kernel
+def _union_find(
     offsets: np.ndarray, ends: np.ndarray, own: np.ndarray, others: np.ndarray, size: int
 ) -> np.ndarray:
-    """Union-find over `range(size)`, where vertex i is `own[i]` and neighbour j is `others[j]`."""
+    """The least member of each element's set. Vertex i is `own[i]`, neighbour j `others[j]`."""
     parent = np.arange(size, dtype=np.uint32)
     for i in range(len(own)):
         root = _root(parent, own[i])

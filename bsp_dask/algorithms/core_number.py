@@ -2,13 +2,14 @@
 
 They are those of the simple undirected graph, so direction, loops, repeats and weights are ignored.
 
-A vertex's estimate starts at its degree, and falls to the largest k such that k neighbours
-have an estimate of k or more. In each superstep a partition does this until its own vertices rest.
+A vertex's estimate starts at its degree, and falls to the largest k such that k neighbours have an
+estimate of k or more. Each superstep repeats this within a partition until nothing changes.
 
-Alone, that would peel a chain from its ends, a vertex in each superstep. But call a vertex tight if
-it has exactly k such neighbours. Two tight neighbours of one estimate can only fall together. So
-they agree on a leader, by hooking and pointer jumping, and all fall as soon as one of them does.
-A chain then takes O(log n) supersteps, and no graph more than it has rounds of peeling, + 2.
+On a chain, each estimate depends on the next, so that alone could take one superstep per vertex.
+A vertex is tight if exactly k neighbours reach its estimate k. If one of two tight neighbours with
+equal estimates falls, so must the other. Such vertices find a common leader by hooking and pointer
+jumping, and all fall when one of them does. A chain then takes O(log n) supersteps. No graph takes
+more than two supersteps beyond its number of rounds of peeling.
 """
 
 from dataclasses import dataclass
@@ -17,15 +18,18 @@ from typing import Any
 import dask.dataframe as dd
 import numpy as np
 
+from bsp_dask.algorithms.common.programs import min_over_neighbors, unchecked_kernel
+from bsp_dask.arrays import (
+    distinct,
+    inline,
+    take,
+)
 from bsp_dask.graph import Graph
-from bsp_dask.kernels.columns import take
-from bsp_dask.kernels.ids import distinct
-from bsp_dask.kernels.jit import inline, kernel
 from bsp_dask.pregel import Ask, Batch, Call, Key, Master, Min, Program, Sum, phase, run
 
-# To a leader: a better leader for those at this estimate, or FALL. Estimates only fall, so news
-# about the leader's present one is the least.
-NEWS = Min(core="int64", leader=Key)
+# A message to a leader names a smaller leader for the vertices with this estimate, or is FALL.
+# Estimates only fall, so Min keeps the messages about the leader's current estimate.
+TO_LEADER = Min(core="int64", leader=Key)
 FALL = -1
 
 
@@ -58,45 +62,47 @@ class CoreNumber(Program):
         while (yield Call(self.lower)).aggregates["fallen"]:
             pass
 
-    @phase(sends=NEWS)
+    @phase(sends=TO_LEADER)
     def start(self, v: Batch, _: dict[str, np.ndarray]) -> None:
         v["core"], v["leader"] = v.degree(), v.keys
 
     @phase(
-        sends=NEWS,
+        sends=TO_LEADER,
         asks=[Ask("core", "tight", "leader", along="out"), Ask("core", "leader", at="leader")],
         aggregates={"fallen": Sum("int64")},
     )
-    def lower(self, v: Batch, news: dict[str, np.ndarray]) -> None:
+    def lower(self, v: Batch, message: dict[str, np.ndarray]) -> None:
         old, leader = v["core"], v["leader"]
-        told = np.where(news["core"] == old, news["leader"], leader)
-        falls = (told == FALL) | (v.ask(leader, "core") < old)
+        proposed = np.where(message["core"] == old, message["leader"], leader)
+        falls = (proposed == FALL) | (v.ask(leader, "core") < old)
 
         edges = v.edges()
         neighbors, ends = edges.neighbors
         theirs = v.ask(neighbors, "core")
         # One array holds the estimates of this partition, from `first` on, and of its neighbours.
         keys, places = distinct(v.keys, neighbors)
-        first, others, estimates = int(places[0]), places[len(v) :], np.empty(len(keys), np.int32)
+        first, others = int(places[0]), places[len(v) :]
+        estimates = np.empty(len(keys), np.int32)
         core = estimates[first : first + len(v)]
         estimates[others], core[:] = theirs, old - falls
-        tight = _settle(edges.offsets, take(others, ends), first, estimates) == core
+        tight = _lower_estimates(edges.offsets, take(others, ends), first, estimates) == core
         steady = core == old
         v["core"], v["tight"] = core, tight
         v.aggregate(fallen=~steady)
 
-        above = v.ask(leader, "leader")
-        best = np.where(steady, np.minimum(above, told), v.keys)
-        # A neighbour that has just fallen no longer counts in the support.
+        next_leader = v.ask(leader, "leader")
+        best = np.where(steady, np.minimum(next_leader, proposed), v.keys)
+        # Hook to tight neighbours of the same estimate, unless they have just fallen.
         levels = np.where(v.ask(neighbors, "tight") & (estimates[others] == theirs), theirs, -1)
-        _follow(edges.offsets, ends, levels, v.ask(neighbors, "leader"), tight, core, best)
+        leaders = v.ask(neighbors, "leader")
+        min_over_neighbors(edges.offsets, ends, leaders, levels, np.where(tight, core, -1), best)
         v["leader"] = best
         new = np.where(steady, best, FALL)
-        v.send(core=old, leader=new, keys=leader, where=(new < above) & (leader != v.keys))
+        v.send(core=old, leader=new, keys=leader, where=(new < next_leader) & (leader != v.keys))
 
 
 @inline
-def _highest(neighbors: np.ndarray, own: int, estimates: np.ndarray, counts: np.ndarray) -> Any:
+def _h_index(neighbors: np.ndarray, own: int, estimates: np.ndarray, counts: np.ndarray) -> Any:
     """The largest k, up to the vertex's estimate, that k neighbours reach, and how many do."""
     k = estimates[own]
     counts[: k + 1] = 0
@@ -109,9 +115,11 @@ def _highest(neighbors: np.ndarray, own: int, estimates: np.ndarray, counts: np.
     return k, support
 
 
-@kernel
-def _settle(offsets: np.ndarray, ends: np.ndarray, first: int, out: np.ndarray) -> np.ndarray:
-    """Lower the estimates from `out[first]` on until they rest. Returns each one's support.
+@unchecked_kernel
+def _lower_estimates(
+    offsets: np.ndarray, ends: np.ndarray, first: int, out: np.ndarray
+) -> np.ndarray:
+    """Lower the estimates from `out[first]` on until none changes. Returns their supports.
 
     A vertex's support is how many neighbours reach its estimate. Only when that is too few does it
     enter the queue, so a hub is not read again for each neighbour that falls.
@@ -130,7 +138,7 @@ def _settle(offsets: np.ndarray, ends: np.ndarray, first: int, out: np.ndarray) 
     while head < tail:
         i, head = queue[head % size], head + 1
         neighbors, old = ends[offsets[i] : offsets[i + 1]], core[i]
-        new, support[i] = _highest(neighbors, first + i, out, counts)
+        new, support[i] = _h_index(neighbors, first + i, out, counts)
         core[i] = new
         for other in neighbors:
             j = other - first
@@ -139,20 +147,3 @@ def _settle(offsets: np.ndarray, ends: np.ndarray, first: int, out: np.ndarray) 
                 if support[j] == core[j] - 1:
                     queue[tail % size], tail = j, tail + 1
     return support
-
-
-@kernel
-def _follow(
-    offsets: np.ndarray,
-    ends: np.ndarray,
-    their_cores: np.ndarray,
-    their_leaders: np.ndarray,
-    tight: np.ndarray,
-    cores: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    """Lower each tight vertex's leader to the least among its neighbours of the same estimate."""
-    for i in np.flatnonzero(tight):
-        for end in ends[offsets[i] : offsets[i + 1]]:
-            if their_cores[end] == cores[i]:
-                out[i] = min(out[i], their_leaders[end])

@@ -9,6 +9,7 @@ from typing import Any
 import dask.dataframe as dd
 import numpy as np
 
+from bsp_dask.algorithms.common.programs import is_loop
 from bsp_dask.graph import Graph
 from bsp_dask.pregel import Batch, Call, Master, Program, Sum, phase, run
 
@@ -52,5 +53,5 @@ class Degrees(Program):
             v["degree"] = v["in_degree"] + v["out_degree"]
         else:
             edges = v.edges()
-            loops = np.bincount(edges.owner[edges.keys == v.keys[edges.owner]], minlength=len(v))
+            loops = np.bincount(edges.owner[is_loop(v, edges)], minlength=len(v))
             v["in_degree"] = v["out_degree"] = v["degree"] = arrived + loops

@@ -8,11 +8,11 @@ With `iterations`, all vertices change at once and the smallest label wins a tie
 Graphalytics. That takes at most `iterations` + 1 supersteps, but two neighbours may swap labels
 for ever.
 
-Without it the run converges. A vertex keeps its label unless another has more votes, and draws lots
-among those that tie: by the order of the ids, a hub's label could creep along a row of its
-neighbours, one to a round. When one vertex would take the label that a neighbour is leaving, only
-one of them moves, the one whose new label has the greater hash. So each round of two supersteps
-adds an edge whose ends agree, which bounds the rounds by the edges. Real graphs need a few dozen.
+Without `iterations` the run converges. A vertex keeps its label unless another has more votes, and
+breaks ties at random: ties by id could pass a label along a chain, one vertex per round. If a
+vertex wants the label that a neighbour is leaving, only the one whose new label has the greater
+hash moves. Each round of two supersteps therefore adds an edge whose ends agree, so there are at
+most as many rounds as edges. Real graphs need a few dozen.
 """
 
 from dataclasses import dataclass
@@ -22,13 +22,15 @@ import dask.dataframe as dd
 import numpy as np
 
 from bsp_dask.algorithms.common.parameters import check_count
+from bsp_dask.algorithms.common.programs import WAKE_UP, unchecked_kernel
+from bsp_dask.algorithms.common.results import labels_of
+from bsp_dask.arrays import (
+    distinct,
+    hash_values,
+)
 from bsp_dask.graph import Graph
-from bsp_dask.kernels.hashing import hash_column
-from bsp_dask.kernels.ids import distinct
-from bsp_dask.kernels.jit import kernel
-from bsp_dask.pregel import Ask, Batch, Call, Key, Master, Max, Program, phase, run
+from bsp_dask.pregel import Ask, Batch, Call, Key, Master, Program, phase, run
 
-NEWS = Max("bool")  # it only wakes its receiver
 LABELS = Ask("community", along="both")
 
 
@@ -56,14 +58,14 @@ def label_propagation(
     """
     if iterations is not None:
         check_count("iterations", iterations)
-    found = run(graph, LabelPropagation(iterations), **options).vertices[["community"]]
-    return found.astype(found.index.dtype)
+    return labels_of(run(graph, LabelPropagation(iterations), **options), "community")
 
 
 @dataclass(frozen=True)
 class LabelPropagation(Program):
     iterations: int | None = None
 
+    # `wish` is the label that a vertex wants next.
     state = {"community": Key, "wish": Key}
 
     def master(self) -> Master:
@@ -80,7 +82,7 @@ class LabelPropagation(Program):
     def start(self, v: Batch, _: None) -> None:
         v["community"] = v["wish"] = v.keys
 
-    @phase(asks=LABELS, sends=NEWS)
+    @phase(asks=LABELS, sends=WAKE_UP)
     def adopt(self, v: Batch, _: np.ndarray) -> None:
         self._move(v, self._vote(v, converging=False))
         v.vote_to_halt()
@@ -90,7 +92,7 @@ class LabelPropagation(Program):
         v["wish"] = self._vote(v, converging=True)
         v.vote_to_halt(where=v["wish"] == v["community"])
 
-    @phase(asks=Ask("community", "wish", along="both"), sends=NEWS)
+    @phase(asks=Ask("community", "wish", along="both"), sends=WAKE_UP)
     def give_way(self, v: Batch, _: None) -> None:
         edges = v.edges("both")
         neighbors, codes = edges.neighbors
@@ -101,7 +103,7 @@ class LabelPropagation(Program):
         clash = (wish[ours] == their_label[theirs]) | (label[ours] == their_wish[theirs])
         ours, theirs = ours[clash], theirs[clash]
         waiting = np.zeros(len(v), bool)
-        waiting[ours[hash_column(wish)[ours] < hash_column(their_wish)[theirs]]] = True
+        waiting[ours[hash_values(wish)[ours] < hash_values(their_wish)[theirs]]] = True
         self._move(v, np.where(waiting, label, wish))
         v.vote_to_halt(where=~waiting)
 
@@ -110,42 +112,44 @@ class LabelPropagation(Program):
         labels, codes = distinct(v["community"], v.ask(edges.keys, "community"))
         own, votes = codes[: len(v)], codes[len(v) :]
         if converging:
-            ranks, lots = hash_column(labels), hash_column(v.random())
+            ranks, salts = hash_values(labels), hash_values(v.random())
         else:
-            ranks, lots = labels.view(np.uint64), np.zeros(len(v), np.uint64)
-        winners, content = _count(v.keys, own, edges.offsets, edges.keys, votes, ranks, lots)
-        return labels[np.where(content & converging, own, winners)]
+            ranks, salts = labels.view(np.uint64), np.zeros(len(v), np.uint64)
+        winners, satisfied = _count_votes(
+            v.keys, own, edges.offsets, edges.keys, votes, ranks, salts
+        )
+        return labels[np.where(satisfied & converging, own, winners)]
 
     def _move(self, v: Batch, labels: np.ndarray) -> None:
         v.send_to_neighbors(True, direction="both", where=labels != v["community"])
         v["community"] = labels
 
 
-@kernel
-def _count(
+@unchecked_kernel
+def _count_votes(
     keys: np.ndarray,
     own: np.ndarray,
     offsets: np.ndarray,
     voters: np.ndarray,
     votes: np.ndarray,
     ranks: np.ndarray,
-    lots: np.ndarray,
+    salts: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each vertex's commonest vote, and whether its own label has as many.
 
-    Of those that tie, the least by rank wins, once the vertex's lot has scrambled the ranks.
+    On a tie, the label with the least `rank ^ salt` wins.
     """
-    winners, content = np.empty(len(own), np.uint32), np.empty(len(own), np.bool_)
+    winners, satisfied = np.empty(len(own), np.uint32), np.empty(len(own), np.bool_)
     tally = np.zeros(len(ranks), np.int64)
     for i in range(len(own)):
-        winner, most, lot = own[i], 0, lots[i]
+        winner, most, salt = own[i], 0, salts[i]
         for j in range(offsets[i], offsets[i + 1]):
             if voters[j] != keys[i]:
                 vote = votes[j]
                 tally[vote] += 1
-                if (tally[vote], ranks[winner] ^ lot) > (most, ranks[vote] ^ lot):
+                if (tally[vote], ranks[winner] ^ salt) > (most, ranks[vote] ^ salt):
                     winner, most = vote, tally[vote]
-        winners[i], content[i] = winner, tally[own[i]] == most
+        winners[i], satisfied[i] = winner, tally[own[i]] == most
         for j in range(offsets[i], offsets[i + 1]):
             tally[votes[j]] = 0
-    return winners, content
+    return winners, satisfied

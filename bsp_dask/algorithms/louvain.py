@@ -3,15 +3,15 @@
 Direction is ignored, and the weights of repeated edges add up. Weights must be finite and not
 negative. A community is connected by edges of positive weight, and named after its smallest id.
 
+A node is a set of vertices, at first a single one, and a link adds up the edges between two nodes.
 On each level the nodes start alone, and move to the neighbouring community that raises modularity
-most. A node that leaves may have been all that held its community together, so the communities are
-then split into their connected components, which can only raise modularity. Each component is
-contracted to one node of the next level, so every node is connected. The run ends on a level where
-no node wants to move, and those nodes are the result.
+most. A move can disconnect a community, so the communities are then split into their connected
+components, which can only raise modularity. Each component is contracted to one node of the next
+level. The run ends on a level where no move raises modularity, and those nodes are the result.
 
-Moves that are good one by one can be bad together. So in each round only a random half of the
-nodes move, and a round that does not raise modularity is tried again with half as many, down to
-the single best move. Modularity therefore rises with every round.
+Simultaneous moves can lower modularity even if each alone would raise it. So in each round only a
+random half of the nodes move. If modularity does not rise, the round is retried with half as many,
+down to the single best move. Modularity therefore rises with every round.
 
 A round or a retry takes two supersteps, and a level has at most `MAX_ROUNDS` rounds. Splitting
 takes O(log n). Each level has fewer nodes than the last; real graphs need about five.
@@ -28,14 +28,20 @@ import dask.dataframe as dd
 import numpy as np
 
 from bsp_dask.algorithms.common.parameters import check_factor
+from bsp_dask.algorithms.common.programs import empty_lists, is_loop, unchecked_kernel
+from bsp_dask.algorithms.common.results import labels_of
 from bsp_dask.algorithms.connected_components import ConnectedComponents
+from bsp_dask.arrays import (
+    combine_hashes,
+    distinct,
+    group_by,
+    hash_values,
+    owners,
+    pack,
+    take,
+    unpack,
+)
 from bsp_dask.graph import Graph
-from bsp_dask.kernels.columns import take
-from bsp_dask.kernels.hashing import chain, hash_column, uniform
-from bsp_dask.kernels.ids import distinct
-from bsp_dask.kernels.jit import kernel
-from bsp_dask.kernels.lists import empty_lists, pack, select, unpack
-from bsp_dask.kernels.sorting import CountingSort, owners
 from bsp_dask.pregel import (
     Ask,
     Batch,
@@ -54,12 +60,12 @@ from bsp_dask.pregel import (
 )
 
 MAX_ROUNDS = 32
-# A level ends once the moves that are left promise less than this part of what it has gained.
-SETTLED = 0.06
+# A level ends when the remaining moves would add less than this fraction of its gain so far.
+MIN_GAIN = 0.06
 # A float sum depends on the partitioning, and one rounding can change every later move. So weights
 # are scaled to integers that add up to at most this, and modularity is summed in such units too.
 UNIT = 2**60
-# A smaller gain, as a part of the node's strength, may be rounding.
+# A gain below this fraction of the node's strength may be rounding error.
 NOISE = 1e-12
 
 COUNT = Sum("int64")
@@ -93,13 +99,12 @@ def louvain(
     """
     check_factor("resolution", resolution)
     graph.require_weights()
-    found = run(graph, Louvain(resolution, seed), **options).vertices[["community"]]
-    return found.astype(found.index.dtype)
+    return labels_of(run(graph, Louvain(resolution, seed), **options), "community")
 
 
 @dataclass(frozen=True)
 class Louvain(ConnectedComponents):
-    """One member of each node holds its links. Any other vertex acts as a node without links."""
+    """One vertex of each node stores its links. The others act as nodes without links."""
 
     resolution: float = 1.0
     seed: int = 0
@@ -107,22 +112,21 @@ class Louvain(ConnectedComponents):
     revision = 2
     state = ConnectedComponents.state | {
         "community": Key,  # the node that this vertex is a part of
-        "lot": 0.0,  # the source of its random numbers
-        # Of the node that it holds. Lists of links begin with the node's own, be it of weight 0.
+        "lot": 0.0,  # the seed of its random numbers
+        # Of the node that it stores. The first link is the node's loop, even if that weighs 0.
         "neighbors": List(Key),
         "weights": List("int64"),
-        "strength": 0,
-        "label": Key,  # its community, on trial
-        "kept": Key,  # its community before the trial
-        "wish": Key,
-        "choices": List(Key),  # the communities that it links to
-        "pulls": List("int64"),  # and by what weight
-        # Of the community that its key labels.
-        "volume": 0,
+        "strength": 0,  # the sum of `weights`
+        "label": Key,  # its community after this round's moves, which a retry may undo
+        "kept": Key,  # its community before them
+        "wish": Key,  # the best community to move to
+        "choices": List(Key),  # the communities that it links to, its own first
+        "pulls": List("int64"),  # the weight of its links to each
+        "volume": 0,  # the total strength of the community whose label is this vertex's key
     }
 
     def master(self) -> Master:
-        # The heaviest weight gives a scale that cannot overflow, and the sum at that a finer one.
+        # Scale by the heaviest weight so that the sum cannot overflow, then refine by that sum.
         sizes = (yield Call(self.measure)).aggregates
         scale = _headroom(sizes["ends"]) - math.frexp(sizes["heaviest"])[1]
         scale += _headroom((yield Call(self.weigh, scale=scale)).aggregates["total"])
@@ -140,12 +144,12 @@ class Louvain(ConnectedComponents):
         yield Call(self.name)
 
     def _level(self, total: int, draws: Iterator[int]) -> Generator[Call, Totals, bool]:
-        """Move nodes for as long as it pays. Returns whether modularity rose."""
+        """Run the rounds of one level. Returns whether modularity rose."""
         survey = Call(self.survey, total=total)
         first = best = self._modularity((yield survey), total)
         for done in range(MAX_ROUNDS + 1):
             wishes = (yield Call(self.choose, total=total, draw=next(draws))).aggregates
-            if done == MAX_ROUNDS or wishes["promise"] <= SETTLED * (best - first):
+            if done == MAX_ROUNDS or wishes["promise"] <= MIN_GAIN * (best - first):
                 break
             share = 0.5
             while (reached := self._modularity((yield survey), total)) <= best:
@@ -157,7 +161,7 @@ class Louvain(ConnectedComponents):
         return best > first
 
     def _modularity(self, survey: Totals, total: int) -> Fraction:
-        """In units, and exact: a float would hide what light edges gain beside a heavy one."""
+        """Modularity times UNIT, exactly: a float would lose small gains beside a heavy edge."""
         inside, expected = survey.aggregates["inside"], survey.aggregates["expected"]
         return Fraction(inside * UNIT, total) - Fraction(float(self.resolution)) * expected
 
@@ -176,7 +180,7 @@ class Louvain(ConnectedComponents):
         edges = v.edges("both")
         weights = _rounded_up(edges["weight"], scale)
         if not v.directed:  # a loop has two ends, but is listed once
-            weights[edges.keys == v.keys[edges.owner]] *= 2
+            weights[is_loop(v, edges)] *= 2
         v["community"], v["lot"] = v.keys, v.random()
         self._become_nodes(v, (edges.offsets, edges.keys, weights))
         v.aggregate(total=v["strength"])
@@ -185,7 +189,8 @@ class Louvain(ConnectedComponents):
 
     @phase(asks=Ask("label", at="neighbors"), aggregates={"inside": COUNT, "expected": COUNT})
     def survey(self, v: Batch, volume: np.ndarray, total: int) -> None:
-        offsets, neighbors, weights = _read(v, "neighbors", "weights")
+        """Sum each node's links by community, and aggregate the two terms of modularity."""
+        offsets, neighbors, weights = _links(v, "neighbors", "weights")
         offsets, choices, pulls = _add_up((offsets, v.ask(neighbors, "label"), weights), v["label"])
         v["choices"], v["pulls"], v["volume"] = pack(offsets, choices), pack(offsets, pulls), volume
         v.aggregate(inside=pulls[offsets[:-1]], expected=_in_units((volume / total) ** 2))
@@ -196,7 +201,7 @@ class Louvain(ConnectedComponents):
         aggregates={"promise": COUNT, "wishers": COUNT, "best": Max(gain=float, key=int)},
     )
     def choose(self, v: Batch, _: None, total: int, draw: int) -> None:
-        offsets, choices, pulls = _read(v, "choices", "pulls")
+        offsets, choices, pulls = _links(v, "choices", "pulls")
         starts, weights = unpack(v["weights"])
         loops, volumes = weights[starts[:-1]], v.ask(choices, "volume")
         wish, gain = _best_moves(
@@ -224,14 +229,14 @@ class Louvain(ConnectedComponents):
     @phase(asks=Ask("kept", at="neighbors"), sends=Min(Key))
     def unite(self, v: Batch, _: np.ndarray) -> None:
         """Start the search for components, on the links that lie inside a community."""
-        offsets, neighbors, weights = _read(v, "neighbors", "weights")
+        offsets, neighbors, weights = _links(v, "neighbors", "weights")
         inside = (v.ask(neighbors, "kept") == v["kept"][owners(offsets)]) & (weights > 0)
-        offsets, neighbors = unpack(select(offsets, neighbors, inside))
+        offsets, neighbors = unpack(pack(offsets, neighbors, where=inside))
         self._unite(v, offsets, *distinct(neighbors))
 
     @phase(sends=LOTTERY)
     def draw_lots(self, v: Batch, _: np.ndarray, draw: int) -> None:
-        """If its smallest member held each component, the first partition would hold most links."""
+        """Pick a random vertex to store each new node, to spread links across partitions."""
         v.send(ticket=_random(v, draw), key=v.keys, keys=v["component"], where=v["strength"] > 0)
 
     @phase()
@@ -253,18 +258,16 @@ class Louvain(ConnectedComponents):
         v["community"] = v.ask(v["community"], "label")
         nodes = np.flatnonzero(v["strength"])
         labels, codes = distinct(v["label"][nodes])
-        sort = CountingSort(codes, len(labels))
-        nodes = sort.apply(nodes)
-        offsets, keys, weights = _join(
-            v["neighbors"].take(nodes), v["weights"].take(nodes), sort.offsets
-        )
+        groups, nodes = group_by(nodes, codes, len(labels))
+        lists = v["neighbors"].take(nodes), v["weights"].take(nodes)
+        offsets, keys, weights = _concat_links(*lists, groups)
         offsets, keys, weights = _add_up((offsets, v.ask(keys, "label"), weights), labels)
         message = {"keys": pack(offsets, keys), "weights": pack(offsets, weights)}
-        v.send(message, keys=labels, sender=nodes[sort.offsets[:-1]])
+        v.send(message, keys=labels, sender=nodes[groups[:-1]])
 
     @phase(sends=COUNT)
     def merge(self, v: Batch, parts: Groups) -> None:
-        self._become_nodes(v, _join(parts["keys"], parts["weights"], parts.offsets))
+        self._become_nodes(v, _concat_links(parts["keys"], parts["weights"], parts.offsets))
 
     def _become_nodes(self, v: Batch, links: Links) -> None:
         offsets, neighbors, weights = _add_up(links, v.keys)
@@ -277,7 +280,7 @@ class Louvain(ConnectedComponents):
 
     @phase(sends=LOTTERY)
     def enrol(self, v: Batch, _: np.ndarray) -> None:
-        v["neighbors"] = v["weights"] = v["choices"] = v["pulls"] = empty_lists(len(v))
+        v["neighbors"] = v["weights"] = v["choices"] = v["pulls"] = empty_lists(v)
         v.send(ticket=0.0, key=v.keys, keys=v["community"])  # the smallest key wins the tie
 
     @phase(asks=Ask("label", at="community"))
@@ -286,8 +289,8 @@ class Louvain(ConnectedComponents):
 
 
 def _random(v: Batch, draw: int) -> np.ndarray:
-    """`v.random()` depends on the superstep, whose number after a split depends on partitions."""
-    return uniform(chain(hash_column(v["lot"]), draw))
+    """Floats in [0, 1). `v.random()` depends on the superstep, which varies with the partitions."""
+    return (combine_hashes(hash_values(v["lot"]), draw) >> 11) * 2.0**-53
 
 
 def _headroom(total: int) -> int:
@@ -296,7 +299,7 @@ def _headroom(total: int) -> int:
 
 
 def _rounded_up(weights: np.ndarray, scale: int) -> np.ndarray:
-    """The weights times 2**scale as integers. None becomes 0, even where the product underflows."""
+    """The weights times 2**scale as integers. A positive weight stays positive."""
     return np.maximum(np.ceil(np.ldexp(weights, scale)), weights > 0).astype(np.int64)
 
 
@@ -304,18 +307,18 @@ def _in_units(values: np.ndarray) -> np.ndarray:
     return (values * UNIT).astype(np.int64)
 
 
-def _read(v: Batch, keys: str, weights: str) -> Links:
+def _links(v: Batch, keys: str, weights: str) -> Links:
     return *unpack(v[keys]), unpack(v[weights])[1]
 
 
-def _join(keys: Any, weights: Any, groups: np.ndarray) -> Links:
-    """One list of links from each run of lists."""
+def _concat_links(keys: Any, weights: Any, groups: np.ndarray) -> Links:
+    """Concatenate the lists of links in each group, given the groups' offsets."""
     offsets, keys = unpack(keys)
     return offsets[groups], keys, unpack(weights)[1]
 
 
 def _add_up(links: Links, own: np.ndarray) -> Links:
-    """Each list with one link for each key, and the link to its `own` key first."""
+    """Sum the weights by key within each list, and put the link to its `own` key first."""
     offsets, keys, weights = links
     keys, codes = distinct(own, keys)
     offsets, codes, weights = _add_up_codes(
@@ -324,7 +327,7 @@ def _add_up(links: Links, own: np.ndarray) -> Links:
     return offsets, take(keys, codes), weights
 
 
-@kernel
+@unchecked_kernel
 def _add_up_codes(
     offsets: np.ndarray, codes: np.ndarray, weights: np.ndarray, own: np.ndarray, size: int
 ) -> Links:
@@ -348,7 +351,7 @@ def _add_up_codes(
     return starts, found[:end], sums[:end]
 
 
-@kernel
+@unchecked_kernel
 def _best_moves(
     offsets: np.ndarray,
     choices: np.ndarray,

@@ -18,6 +18,7 @@ import numpy as np
 import pandas as pd
 
 from bsp_dask.algorithms.common.parameters import check_factor
+from bsp_dask.algorithms.common.programs import is_loop
 from bsp_dask.errors import Error
 from bsp_dask.graph import Graph
 from bsp_dask.pregel import Ask, Batch, Call, Master, Max, Program, Sum, phase, run
@@ -104,10 +105,10 @@ class Modularity(Program):
             )
         edges = v.edges()
         neighbors, codes = edges.neighbors
-        labels, _names = pd.factorize(np.append(v["community"], v.ask(neighbors, "community")))
+        labels = pd.factorize(np.append(v["community"], v.ask(neighbors, "community")))[0]
         weights = np.ldexp(edges["weight"], scale)
         if not v.directed:  # an edge is listed at both of its ends, but a loop only once
-            weights[edges.keys == v.keys[edges.owner]] *= 2
+            weights[is_loop(v, edges)] *= 2
         inside = weights * (labels[edges.owner] == labels[len(v) :][codes])
         strength = np.bincount(edges.owner, weights, len(v))
         if v.directed:

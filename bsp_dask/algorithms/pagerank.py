@@ -5,7 +5,8 @@ Otherwise, and always from a vertex whose out-weight is zero, it jumps to a vert
 `personalization`. Weights must be finite and not negative.
 
 The method is power iteration from the uniform ranks, a superstep for each iteration. The L1 change
-shrinks by `damping` each time, so there are at most log(tolerance / 2) / log(damping) + 3.
+shrinks by `damping` each time, so there are at most log(tolerance / 2) / log(damping) + 3
+supersteps.
 """
 
 import math
@@ -27,7 +28,7 @@ TOTALS = {"change": Sum("float64"), "dangling": Sum("float64")}
 UNDAMPED_ITERATIONS = 1000
 # Dividing a rank by an out-weight beyond these bounds could overflow or underflow.
 LIGHTEST, HEAVIEST = 1e-150, 1e150
-EXTREME = -1.0
+EXTREME = -1.0  # the `share` of a vertex with such an out-weight
 
 
 def pagerank(
@@ -71,14 +72,14 @@ def pagerank(
     if iterations is not None:
         check_count("iterations", iterations)
     if personalization is not None:
-        personalization = _checked(personalization)
+        personalization = _checked_personalization(personalization)
         graph.keys(personalization, "personalization id")
     graph.require_weights()
     program = PageRank(damping, tolerance, iterations, personalization)
     return run(graph, program, **options).vertices[["pagerank"]]
 
 
-def _checked(personalization: Mapping[Id, float]) -> dict[Id, float]:
+def _checked_personalization(personalization: Mapping[Id, float]) -> dict[Id, float]:
     by_id = dict(personalization.items())
     if len(by_id) < len(personalization):
         raise Error("personalization repeats an id. Add up the weights of each id first.")
@@ -116,13 +117,13 @@ class PageRank(Program):
         share = np.where(out_weight > 0, EXTREME, 0)
         v["share"] = np.divide(1, out_weight, out=share, where=ordinary)
         v["jump"] = self._jump(v)
-        self._publish(v, np.full(len(v), 1 / v.num_vertices))
+        self._set_and_send(v, np.full(len(v), 1 / v.num_vertices))
 
     @phase(sends=Sum("float64"), aggregates=TOTALS)
     def spread(self, v: Batch, mass: np.ndarray, jumping: float) -> None:
-        self._publish(v, jumping * v["jump"] + self.damping * mass)
+        self._set_and_send(v, jumping * v["jump"] + self.damping * mass)
 
-    def _publish(self, v: Batch, rank: np.ndarray) -> None:
+    def _set_and_send(self, v: Batch, rank: np.ndarray) -> None:
         v.aggregate(change=abs(rank - v["pagerank"]), dangling=rank * (v["share"] == 0))
         v["pagerank"] = rank
         if v["share"].min() == EXTREME:
@@ -144,11 +145,8 @@ class PageRank(Program):
             return True
         # Once theory puts the change far below the tolerance, what is left is rounding.
         hopeless = self.damping ** (iteration - 1) < self.tolerance / 1000
-        if (
-            hopeless
-            or math.isnan(change)
-            or (self.damping == 1 and iteration >= UNDAMPED_ITERATIONS)
-        ):
+        oscillating = self.damping == 1 and iteration >= UNDAMPED_ITERATIONS
+        if hopeless or oscillating or math.isnan(change):
             raise NotConverged(
                 f"PageRank still changed by {change:.3g} after {iteration} iterations. Raise the "
                 "tolerance, lower the damping, or ask for a number of iterations."

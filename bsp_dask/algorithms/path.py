@@ -1,8 +1,8 @@
 """The route to one vertex, from the predecessors that `shortest_paths` or `bfs` found.
 
 The method is pointer doubling. In superstep k every vertex points to its ancestor 2^k steps back,
-and those known to be on the route tell that ancestor its place. The known part doubles each time,
-so a route of n vertices takes log2(n) + 2 supersteps, and only the route reaches the driver.
+and those known to be on the route send that ancestor its position. The known part doubles each
+time, so a route of n vertices takes log2(n) + 2 supersteps, and only it reaches the driver.
 """
 
 from dataclasses import dataclass

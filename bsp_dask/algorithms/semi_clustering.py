@@ -24,22 +24,26 @@ import numpy as np
 import pyarrow as pa
 
 from bsp_dask.algorithms.common.parameters import check_count, check_factor
+from bsp_dask.algorithms.common.programs import WAKE_UP, empty_lists, is_loop, unchecked_kernel
+from bsp_dask.arrays import (
+    distinct,
+    hash_values,
+    inline,
+    offsets_of,
+    owners,
+    pack,
+    unpack,
+)
 from bsp_dask.errors import Error
 from bsp_dask.graph import Graph
-from bsp_dask.kernels.hashing import hash_column
-from bsp_dask.kernels.ids import distinct
-from bsp_dask.kernels.jit import inline, kernel
-from bsp_dask.kernels.lists import empty_lists, pack, select, unpack
-from bsp_dask.kernels.sorting import offsets_of, owners
 from bsp_dask.pregel import Ask, Batch, Call, Key, List, Master, Max, Program, Totals, phase, run
 
-# `volume` is the members' weighted degree, 2I + B. `mark` is the sum of their hashes, which tells
-# one set from another whatever the order in which they joined.
-FIGURES = {"score": "f8", "size": "i8", "inner": "f8", "volume": "f8", "mark": "u8"}
-RECORD = np.dtype([*FIGURES.items()])
-# A vertex's bond to a semi-cluster is the weight of its edges to the members, or this if it is one.
+# Of a semi-cluster. `inner` is I, and `volume` is the members' weighted degree, 2I + B. `mark` is
+# the sum of their hashes, which identifies the set in whatever order they joined.
+STATS = {"score": "f8", "size": "i8", "inner": "f8", "volume": "f8", "mark": "u8"}
+RECORD = np.dtype([*STATS.items()])
+# A vertex's bond to a semi-cluster is the weight of its edges to the members. A member's is MEMBER.
 MEMBER = -np.inf
-NEWS = Max("bool")  # it only wakes its receiver
 SHRINK = 64  # no sum of weights overflows once they are divided by 2 to this power
 
 
@@ -97,12 +101,13 @@ class SemiClustering(Program):
 
     state = {
         "clusters": List({"members": List(Key), "score": "float64"}),
-        "best": List({"members": List(Key), **FIGURES}),
+        "best": List({"members": List(Key), **STATS}),
         "strength": 0.0,
     }
 
     def master(self) -> Master:
         scale = self._scale((yield Call(self.start)))
+        # A scale of 0 is not passed, so that the calls match those in older snapshots.
         scaled: dict[str, Any] = {"scale": scale} if scale else {}
         if scale:
             yield Call(self.start, **scaled)
@@ -121,41 +126,35 @@ class SemiClustering(Program):
     @phase(aggregates={"strongest": Max("float64")})
     def start(self, v: Batch, _: None, scale: int = 0) -> None:
         edges = v.edges("both")
-        weights = edges["weight"] * (edges.keys != v.keys[edges.owner])
+        weights = edges["weight"] * ~is_loop(v, edges)
         v.aggregate(strongest=np.bincount(edges.owner, np.ldexp(weights, -SHRINK), len(v)))
         v["strength"] = np.bincount(edges.owner, np.ldexp(weights, scale), len(v))
         each = np.arange(len(v) + 1)
         v["best"] = pack(each, _clusters(pack(each, v.keys), _alone(v)))
 
-    @phase(asks=Ask("best", along="both"), sends=NEWS)
+    @phase(asks=Ask("best", along="both"), sends=WAKE_UP)
     def grow(self, v: Batch, _: np.ndarray, scale: int = 0) -> None:
         edges = v.edges("both")
         neighbors, ends = edges.neighbors
         # List i is that of the batch's vertex i, and the neighbours' come after those.
         lists, known = unpack(pa.concat_arrays([v["best"], v.ask(neighbors, "best")]))
-        bounds, members = unpack(known.field("members"))
+        starts, members = unpack(known.field("members"))
         keys, codes = distinct(v.keys, neighbors, members)
         holders, members = np.split(codes, [len(lists) - 1])
-        seen, offers, bonds = _offers(
-            edges.offsets,
-            ends + len(v),
-            np.ldexp(edges["weight"], scale),
-            lists,
-            holders,
-            bounds,
-            members,
-            len(keys),
+        weights = np.ldexp(edges["weight"], scale)
+        offer_offsets, offers, bonds = _offers(
+            edges.offsets, ends + len(v), weights, lists, holders, starts, members, len(keys)
         )
-        figures = _figures(known)
-        room = figures["size"] < self.max_size
+        stats = _stats(known)
+        room = stats["size"] < self.max_size
         most = min(int(self.max_clusters), len(offers))  # the kernel adds it to 64-bit offsets
-        kept, picks, figures = _best(
-            seen, offers, bonds, figures, room, _alone(v), most, self.boundary_factor
+        kept, picks, stats = _best_offers(
+            offer_offsets, offers, bonds, stats, room, _alone(v), most, self.boundary_factor
         )
 
         owner, sources, joined = owners(kept), offers[picks], bonds[picks] != MEMBER
         grown = _with_member(known.field("members").take(sources), v.keys[owner], joined)
-        v["best"] = pack(kept, _clusters(grown, figures))
+        v["best"] = pack(kept, _clusters(grown, stats))
         changed = np.bincount(owner[owners(lists)[sources] != owner], minlength=len(v)) > 0
         v.send_to_neighbors(True, direction="both", where=changed)
         v.vote_to_halt()
@@ -173,26 +172,26 @@ class SemiClustering(Program):
                 "weights by a constant."
             )
         found = pa.StructArray.from_arrays([best.field("members"), score], ["members", "score"])
-        v["clusters"] = select(offsets, found, scored)
-        v["best"] = empty_lists(len(v))
+        v["clusters"] = pack(offsets, found, where=scored)
+        v["best"] = empty_lists(v)
 
 
 def _alone(v: Batch) -> np.ndarray:
-    figures = np.zeros(len(v), RECORD)
-    figures["score"], figures["size"] = -np.inf, 1
-    figures["volume"], figures["mark"] = v["strength"], hash_column(v.keys)
-    return figures
+    stats = np.zeros(len(v), RECORD)
+    stats["score"], stats["size"] = -np.inf, 1
+    stats["volume"], stats["mark"] = v["strength"], hash_values(v.keys)
+    return stats
 
 
-def _figures(clusters: pa.Array) -> np.ndarray:
-    figures = np.empty(len(clusters), RECORD)
-    for name in FIGURES:
-        figures[name] = clusters.field(name)
-    return figures
+def _stats(clusters: pa.Array) -> np.ndarray:
+    stats = np.empty(len(clusters), RECORD)
+    for name in STATS:
+        stats[name] = clusters.field(name)
+    return stats
 
 
-def _clusters(members: pa.Array, figures: np.ndarray) -> pa.Array:
-    columns = {name: pa.array(figures[name]) for name in FIGURES}
+def _clusters(members: pa.Array, stats: np.ndarray) -> pa.Array:
+    columns = {name: pa.array(stats[name]) for name in STATS}
     return pa.StructArray.from_arrays([members, *columns.values()], ["members", *columns])
 
 
@@ -202,44 +201,44 @@ def _with_member(members: pa.Array, newcomers: np.ndarray, joined: np.ndarray) -
     owner = owners(offsets)
     before = np.bincount(owner[keys < newcomers[owner]], minlength=len(newcomers))
     keys = np.insert(keys, (offsets[:-1] + before)[joined], newcomers[joined])
-    return pack(offsets + offsets_of(joined), keys)
+    return pack(offsets + offsets_of(joined.astype(int)), keys)
 
 
-@kernel
+@unchecked_kernel
 def _offers(
     edges: np.ndarray,
     ends: np.ndarray,
     weights: np.ndarray,
     lists: np.ndarray,
     holders: np.ndarray,
-    bounds: np.ndarray,
+    starts: np.ndarray,
     members: np.ndarray,
     size: int,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The semi-clusters that each vertex sees, its own first, and its bond to each of them."""
+    """Each vertex's offers (its own semi-clusters, then its neighbours') and its bond to each."""
     count = lists[len(edges) - 1] + np.diff(lists)[ends].sum()
-    seen, offers, bonds = np.zeros_like(edges), np.empty(count, np.int64), np.empty(count)
+    offer_offsets, offers, bonds = np.zeros_like(edges), np.empty(count, np.int64), np.empty(count)
     weight_to, at = np.zeros(size), 0
     for i in range(len(edges) - 1):
         for j in range(edges[i], edges[i + 1]):
             weight_to[holders[ends[j]]] += weights[j]
         weight_to[holders[i]] = MEMBER
         for j in range(edges[i] - 1, edges[i + 1]):
-            holder = i if j < edges[i] else ends[j]
+            holder = i if j < edges[i] else ends[j]  # the extra first turn is for its own list
             for offer in range(lists[holder], lists[holder + 1]):
                 offers[at], bonds[at] = offer, 0
-                for k in range(bounds[offer], bounds[offer + 1]):
+                for k in range(starts[offer], starts[offer + 1]):
                     bonds[at] += weight_to[members[k]]
                 at += 1
-        seen[i + 1], weight_to[holders[i]] = at, 0
+        offer_offsets[i + 1], weight_to[holders[i]] = at, 0
         for j in range(edges[i], edges[i + 1]):
             weight_to[holders[ends[j]]] = 0
-    return seen, offers, bonds
+    return offer_offsets, offers, bonds
 
 
-@kernel
-def _best(
-    seen: np.ndarray,
+@unchecked_kernel
+def _best_offers(
+    offer_offsets: np.ndarray,
     offers: np.ndarray,
     bonds: np.ndarray,
     known: np.ndarray,
@@ -248,13 +247,13 @@ def _best(
     most: int,
     factor: float,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each vertex's `most` best offers, by insertion, and their figures once it has joined."""
-    capacity = np.minimum(np.diff(seen), most).sum() + 1
-    kept, picks = np.zeros_like(seen), np.empty(capacity, np.int64)
+    """Each vertex's `most` best offers, by insertion sort, and their stats after it joins."""
+    capacity = np.minimum(np.diff(offer_offsets), most).sum() + 1
+    kept, picks = np.zeros_like(offer_offsets), np.empty(capacity, np.int64)
     best, trial = np.empty(capacity, known.dtype), np.empty(1, known.dtype)
     for i in range(len(alone)):
         start = end = kept[i]
-        for j in range(seen[i], seen[i + 1]):
+        for j in range(offer_offsets[i], offer_offsets[i + 1]):
             trial[0] = known[offers[j]]
             new = trial[0]
             if bonds[j] != MEMBER:

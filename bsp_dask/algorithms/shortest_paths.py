@@ -2,14 +2,14 @@
 
 Weights must be finite and not negative. Without any, every edge weighs 1.
 
-The method is Bellman and Ford's. A partition relaxes its own edges until they fall quiet, so a
-superstep goes to each crossing between partitions on a shortest path, rather than to each edge.
+The method is Bellman-Ford. Each partition relaxes its own edges until no distance changes, so the
+search takes one superstep each time a shortest path crosses between partitions.
 
-Predecessors are chosen only once the distances are final. Before that, rounding can make an offer
-from a distance that later improves look as good as the true one, and the winner would depend on
-the partitioning. Among the edges that end a shortest path, a vertex takes the one that starts
-nearest to the sources, then the smallest id. Where all of them start at its own distance, as
-edges of weight zero do, it takes the one with the fewest such edges before it, so no cycle forms.
+Predecessors are chosen after the distances are final. Earlier, rounding could make an outdated
+distance tie with the final one, and the result would depend on the partitioning. Among the last
+edges of its shortest paths, a vertex takes the one that starts nearest to the sources, then the
+smallest id. A flat edge, such as one of weight zero, adds nothing to the distance. If all the
+candidates are flat, the vertex takes the path that ends in the fewest, so no cycle forms.
 """
 
 from collections.abc import Sequence
@@ -58,7 +58,7 @@ def shortest_paths(graph: Graph, *, source: Id | Sequence[Id], **options: Any) -
 class ShortestPaths(Program):
     sources: tuple[Id, ...]
 
-    # `flat` counts the edges at the end of a vertex's path that add nothing to its distance.
+    # `flat` counts the flat edges at the end of a vertex's path.
     state = {"distance": np.inf, "predecessor": Key, "flat": np.inf}
 
     def master(self) -> Master:

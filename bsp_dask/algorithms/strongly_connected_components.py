@@ -1,17 +1,16 @@
 """Strong components: the largest sets in which every vertex has a path to every other.
 
-The method is forward-backward search, from all vertices at once. Vertices have a pseudo-random
-order. Each learns its first ancestor and its first descendant in that order, itself included.
-Where the two are one vertex, that is a pivot, and its component is complete. The members of any
-component agree on both, so the rest of the graph falls into pieces by the pair, and the next round
-ignores the edges between pieces. Like quicksort, this takes O(log n) rounds on a chain.
+The method is forward-backward search, from all vertices at once. Vertices are ranked in a
+pseudo-random order. In a round, each finds its lowest-ranked ancestor and descendant, counting
+itself. If they are the same vertex, that vertex names a complete component. All members of a
+component find the same pair, so the remaining vertices are split into pieces by their pair, and the
+next round ignores edges between pieces. Like quicksort, this takes O(log n) rounds on a chain.
 
-A search takes at most a superstep for each hop of the longest shortest path in a piece. Shortcuts
-make that about log n on chains and rings, in any order of ids: a vertex takes its ancestor's
-ancestor, passes its ancestor on to its descendant, and likewise the other way. It also shares both
-with its pivot, the first vertex known to be in its component. Pivots are found best at the start
-of a search, so one that drags on, as in a long row of linked cycles, starts again from the pivots,
-with twice the patience.
+A search takes at most one superstep for each hop of the longest shortest path in a piece. Three
+shortcuts reduce that to about log n on chains and rings. A vertex adopts its ancestor's ancestor,
+sends its ancestor to its descendant, and exchanges it with its pivot: the lowest-ranked vertex
+known to be in its component. Descendants are treated likewise. Most pivots are found early in a
+search, so one that exceeds its limit of supersteps restarts from the pivots, with twice the limit.
 """
 
 from dataclasses import dataclass
@@ -20,10 +19,14 @@ from typing import Any
 import dask.dataframe as dd
 import numpy as np
 
+from bsp_dask.algorithms.common.programs import min_over_neighbors
+from bsp_dask.algorithms.common.results import labels_of
 from bsp_dask.algorithms.connected_components import connected_components
+from bsp_dask.arrays import (
+    combine_hashes,
+    hash_values,
+)
 from bsp_dask.graph import Graph
-from bsp_dask.kernels.hashing import chain, hash_column
-from bsp_dask.kernels.jit import kernel
 from bsp_dask.pregel import (
     Ask,
     Batch,
@@ -39,12 +42,15 @@ from bsp_dask.pregel import (
     run,
 )
 
-NOBODY = 2**64 - 1  # the last rank
-NEWS = Reducer(
-    np.minimum, {"ancestor": NOBODY, "descendant": NOBODY}, ancestor="uint64", descendant="uint64"
+LAST_RANK = 2**64 - 1
+LOWEST_RANKS = Reducer(
+    np.minimum,
+    {"ancestor": LAST_RANK, "descendant": LAST_RANK},
+    ancestor="uint64",
+    descendant="uint64",
 )
-PATIENCE = 16
-COMPLETE = -1
+FIRST_LIMIT = 16  # supersteps before a search restarts
+COMPLETE = -1  # the `piece` of a vertex whose component is known
 SCRAMBLE = 0x9E3779B97F4A7C15
 UNSCRAMBLE = pow(SCRAMBLE, -1, 2**64)
 
@@ -66,8 +72,7 @@ def strongly_connected_components(graph: Graph, **options: Any) -> dd.DataFrame:
     """
     if not graph.directed:
         return connected_components(graph, **options)
-    result = run(graph, StrongComponents(), **options).vertices
-    return result[["component"]].astype(result.index.dtype)
+    return labels_of(run(graph, StrongComponents(), **options), "component")
 
 
 @dataclass(frozen=True)
@@ -75,15 +80,15 @@ class StrongComponents(Program):
     state = {"component": Key, "pivot": Key, "ancestor": Key, "descendant": Key, "piece": 0}
 
     def master(self) -> Master:
-        totals, patience = (yield Call(self.start)), PATIENCE
+        totals, limit = (yield Call(self.start)), FIRST_LIMIT
         while totals.awake:
-            for _ in range(patience):
+            for _ in range(limit):
                 if not (yield Call(self.search)).aggregates["changed"]:
                     totals = yield Call(self.split)
                     break
             else:
                 yield Call(self.restart)
-                patience *= 2
+                limit *= 2
         yield Call(self.report, wake=True)
         yield Call(self.choose_name)
         yield Call(self.take_name)
@@ -93,7 +98,7 @@ class StrongComponents(Program):
         v["pivot"] = v["ancestor"] = v["descendant"] = v.keys
 
     @phase(
-        sends=NEWS,
+        sends=LOWEST_RANKS,
         asks=[
             Ask("ancestor", "descendant", "piece", along="both"),
             Ask("ancestor", "descendant", "pivot", at="pivot"),
@@ -102,26 +107,26 @@ class StrongComponents(Program):
         ],
         aggregates={"changed": Sum("int64")},
     )
-    def search(self, v: Batch, news: dict[str, np.ndarray]) -> None:
-        up = self._first(v, "ancestor", v.edges("in"), news["ancestor"])
-        down = self._first(v, "descendant", v.edges("out"), news["descendant"])
+    def search(self, v: Batch, received: dict[str, np.ndarray]) -> None:
+        up = self._lowest(v, "ancestor", v.edges("in"), received["ancestor"])
+        down = self._lowest(v, "descendant", v.edges("out"), received["descendant"])
         ancestor, descendant = _key(up), _key(down)
         changed = (ancestor != v["ancestor"]) | (descendant != v["descendant"])
         v.aggregate(changed=changed)
         v.send(ancestor=up, descendant=down, keys=v["pivot"], where=changed)
-        v.send(ancestor=up, descendant=NOBODY, keys=v["descendant"], where=changed)
-        v.send(ancestor=NOBODY, descendant=down, keys=v["ancestor"], where=changed)
+        v.send(ancestor=up, descendant=LAST_RANK, keys=v["descendant"], where=changed)
+        v.send(ancestor=LAST_RANK, descendant=down, keys=v["ancestor"], where=changed)
         v["ancestor"], v["descendant"] = ancestor, descendant
         v["pivot"] = np.where(up == down, ancestor, v.ask(v["pivot"], "pivot"))
 
-    def _first(self, v: Batch, name: str, edges: Edges, news: np.ndarray) -> np.ndarray:
-        """The rank of the first ancestor, or descendant, that each vertex can learn of."""
+    def _lowest(self, v: Batch, name: str, edges: Edges, received: np.ndarray) -> np.ndarray:
+        """The lowest rank of an ancestor, or descendant, that each vertex can see."""
         jumped = np.minimum(_rank(v.ask(v[name], name)), _rank(v.ask(v["pivot"], name)))
-        first = np.minimum(jumped, news)
+        lowest = np.minimum(jumped, received)
         neighbors, ends = edges.neighbors
-        theirs = v.ask(neighbors, "piece"), _rank(v.ask(neighbors, name))
-        _lower_within_pieces(edges.offsets, ends, *theirs, v["piece"], first)
-        return first
+        ranks, pieces = _rank(v.ask(neighbors, name)), v.ask(neighbors, "piece")
+        min_over_neighbors(edges.offsets, ends, ranks, pieces, v["piece"], lowest)
+        return lowest
 
     @phase()
     def restart(self, v: Batch, _: Any) -> None:
@@ -130,8 +135,8 @@ class StrongComponents(Program):
     @phase()
     def split(self, v: Batch, _: Any) -> None:
         complete = v["ancestor"] == v["descendant"]
-        # Should two pieces get one hash, the edges between them only stay for another round.
-        pair = chain(hash_column(v["ancestor"]), hash_column(v["descendant"]))
+        # A hash collision is harmless: it keeps the edges between two pieces for one more round.
+        pair = combine_hashes(hash_values(v["ancestor"]), hash_values(v["descendant"]))
         v["piece"] = np.where(complete, COMPLETE, (pair >> 1).astype(np.int64))
         v["ancestor"] = v["descendant"] = v["pivot"]
         v.vote_to_halt(complete)
@@ -161,21 +166,3 @@ def _key(ranks: np.ndarray) -> np.ndarray:
 def _permute(values: np.ndarray, odd: int) -> np.ndarray:
     values = values * np.uint64(odd)
     return (values ^ (values >> 32)) * np.uint64(odd)
-
-
-@kernel
-def _lower_within_pieces(
-    offsets: np.ndarray,
-    ends: np.ndarray,
-    their_pieces: np.ndarray,
-    their_ranks: np.ndarray,
-    pieces: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    """Lower each vertex's rank to the least among its neighbours in its own piece."""
-    for i in range(len(pieces)):
-        least = out[i]
-        for end in ends[offsets[i] : offsets[i + 1]]:
-            if their_ranks[end] < least and their_pieces[end] == pieces[i]:
-                least = their_ranks[end]
-        out[i] = least

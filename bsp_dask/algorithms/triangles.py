@@ -1,12 +1,12 @@
 """Triangles: how many meet at each vertex. Direction, weights, loops and repeats are ignored.
 
-Rank the vertices by degree, and let each list only its neighbours of higher rank (Schank and
-Wagner, 2005). No list is then longer than the root of twice the number of edges, however large a
-hub is. The lowest corner of a triangle finds it, as a vertex on both its own list and that of a
-higher neighbour, and tells the other two.
+Vertices are ranked by degree, and each lists only its neighbours of higher rank (Schank and Wagner,
+2005). With m edges, no list is longer than sqrt(2m), even at a hub. A triangle has a low, a middle
+and a top corner. The low one finds the top in both its own list and the middle's, and sends the
+count to the other two.
 
-A partition fetches a list once for all of its vertices, and a share of the lists at a time. So
-there are three supersteps, and one more for each `LISTED_AT_ONCE` edges or part of that.
+A partition fetches each list once for all its vertices. To bound memory, it fetches one share of
+the lists per superstep. That makes three supersteps, plus one for each `LISTED_AT_ONCE` edges.
 """
 
 from dataclasses import dataclass
@@ -15,13 +15,16 @@ from typing import Any
 import dask.dataframe as dd
 import numpy as np
 
+from bsp_dask.algorithms.common.programs import empty_lists, unchecked_kernel
+from bsp_dask.arrays import (
+    distinct,
+    pack,
+    unpack,
+)
 from bsp_dask.graph import Graph
-from bsp_dask.kernels.ids import distinct
-from bsp_dask.kernels.jit import kernel
-from bsp_dask.kernels.lists import empty_lists, select, unpack
 from bsp_dask.pregel import Ask, Batch, Call, Key, List, Master, Program, Sum, phase, run
 
-# About the most that a partition holds of other vertices' lists.
+# Roughly the most items of other vertices' lists that a partition holds at once.
 LISTED_AT_ONCE = 2**24
 
 
@@ -52,10 +55,10 @@ class Triangles(Program):
     state = {
         "triangles": 0,
         "degree": 0,
-        "neighbors": 0,  # distinct ones
+        "neighbors": 0,  # how many distinct ones
         "higher": List(Key),
-        "ways": List("uint8"),  # what the side to each of `higher` counts for
-        "wanted": List(Key),  # those of `higher` whose lists come next
+        "ways": List("uint8"),  # for each of `higher`, 2 if that edge counts both ways, else 1
+        "wanted": List(Key),  # those of `higher` whose lists the next superstep fetches
     }
 
     def master(self) -> Master:
@@ -78,8 +81,8 @@ class Triangles(Program):
         offsets, keys, ways = _neighbors(v.keys, out.offsets, out.keys, back.offsets, back.keys)
         v["neighbors"] = np.diff(offsets)
         higher = _outranks(v.keys, v["degree"], offsets, keys, v.ask(keys, "degree"))
-        v["higher"] = select(offsets, keys, higher)
-        v["ways"] = select(offsets, ways if self.each_way else np.ones_like(ways), higher)
+        v["higher"] = pack(offsets, keys, where=higher)
+        v["ways"] = pack(offsets, ways if self.each_way else np.ones_like(ways), where=higher)
         self._want(v, 0, shares)
 
     @phase(asks=Ask("higher", "ways", at="wanted"), sends=Sum("int64"))
@@ -90,10 +93,10 @@ class Triangles(Program):
         corners, codes = distinct(higher, tops)
         list_of = np.full(len(corners), -1)
         list_of[np.searchsorted(corners, middles)] = np.arange(len(middles))
-        own, others = _close(
-            *(offsets, codes[: len(higher)], unpack(v["ways"])[1]),
-            *(their_offsets, codes[len(higher) :], unpack(v.ask(middles, "ways"))[1]),
-            list_of,
+        ways, their_ways = unpack(v["ways"])[1], unpack(v.ask(middles, "ways"))[1]
+        higher, tops = np.split(codes, [len(higher)])
+        own, others = _count_triangles(
+            offsets, higher, ways, their_offsets, tops, their_ways, list_of
         )
         v["triangles"] = v["triangles"] + found + own
         v.send(others, keys=corners, where=others > 0)
@@ -102,18 +105,18 @@ class Triangles(Program):
     @phase()
     def finish(self, v: Batch, found: np.ndarray) -> None:
         v["triangles"] = v["triangles"] + found
-        v["higher"] = v["ways"] = empty_lists(len(v))
+        v["higher"] = v["ways"] = empty_lists(v)
 
     def _want(self, v: Batch, share: int, shares: int) -> None:
         offsets, higher = unpack(v["higher"])
-        v["wanted"] = select(offsets, higher, higher % shares == share)
+        v["wanted"] = pack(offsets, higher, where=higher % shares == share)
 
 
-@kernel
+@unchecked_kernel
 def _neighbors(
     own: np.ndarray, outs: np.ndarray, targets: np.ndarray, ins: np.ndarray, sources: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Merge sorted out- and in-edges into distinct neighbours, each joined in one way or two."""
+    """Merge sorted out- and in-edges into distinct neighbours, with 1 or 2 directions each."""
     offsets = np.zeros(len(own) + 1, np.int64)
     keys = np.empty(len(targets) + len(sources), np.int64)
     ways = np.empty(len(keys), np.uint8)
@@ -132,7 +135,7 @@ def _neighbors(
     return offsets, keys[:end], ways[:end]
 
 
-@kernel
+@unchecked_kernel
 def _outranks(
     own: np.ndarray, degree: np.ndarray, offsets: np.ndarray, keys: np.ndarray, degrees: np.ndarray
 ) -> np.ndarray:
@@ -143,8 +146,8 @@ def _outranks(
     return higher
 
 
-@kernel
-def _close(
+@unchecked_kernel
+def _count_triangles(
     offsets: np.ndarray,
     higher: np.ndarray,
     ways: np.ndarray,
@@ -165,7 +168,7 @@ def _close(
                 continue
             at_low = at_middle = 0
             start, stop = their_offsets[list_of[middle]], their_offsets[list_of[middle] + 1]
-            for k in range(np.uint64(start), np.uint64(stop)):  # unsigned spares a check of each k
+            for k in range(np.uint64(start), np.uint64(stop)):  # unsigned: no wraparound check
                 top = tops[k]
                 closed = marked[top] > 0  # as a factor, since a branch here is unpredictable
                 at_low += closed * their_ways[k]

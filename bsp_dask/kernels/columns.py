@@ -55,7 +55,7 @@ def take_all(columns: Mapping[str, Column], positions: np.ndarray) -> Columns:
 
 
 def section(column: Column, start: int, stop: int) -> Column:
-    """`column[start:stop]`, fit to send: a slice of an Arrow array would pickle all its parent."""
+    """`column[start:stop]`. An Arrow slice is copied, or pickling it would include its parent."""
     part = column[start:stop]
     return part if isinstance(part, np.ndarray) else pa.concat_arrays([part])
 

@@ -47,13 +47,13 @@ def fold_integers(
     out: np.ndarray,
     out_received: np.ndarray,
 ) -> bool:
-    """`fold` under SUM that says whether any addition wrapped. Integers are viewed as uint64."""
+    """`fold` under SUM that returns whether a sum overflowed. Integers are viewed as uint64."""
     flips, carried = np.uint64(0), False
     for i in range(len(positions)):
         at, value = positions[i], values[i]
         held = out[at]
         total = held + value
-        flips |= (held ^ total) & (value ^ total)  # the top bit: its sign is neither term's
+        flips |= (held ^ total) & (value ^ total)  # top bit: the sign differs from both terms'
         carried |= total < held
         out[at], out_received[at] = total, True
     return bool(flips >> np.uint64(63)) if signed else carried
@@ -71,7 +71,7 @@ def push(
     out: np.ndarray,
     out_received: np.ndarray,
 ) -> None:
-    """Walk the edges of a few senders. Here `out` may start undefined: few of it are touched."""
+    """Combine along the edges of a few senders. `out` need not be initialised."""
     for i in range(len(senders)):
         for edge in range(offsets[senders[i]], offsets[senders[i] + 1]):
             value = values[i] if weights is None else _weigh(mode, values[i], weights[edge])
@@ -90,7 +90,7 @@ def pull(
     values: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Walk the edges of every destination, when all their sources send. Writes are in order."""
+    """Combine along each destination's edges, when every source sends. Writes are sequential."""
     for slot in range(len(out)):
         first, stop = np.uint64(offsets[slot]), np.uint64(offsets[slot + 1])
         held = values[sources[first]]
@@ -135,7 +135,7 @@ def push_best(
     out_sender: np.ndarray,
     out_received: np.ndarray,
 ) -> None:
-    """`push` under MIN or MAX that also says who won. The least row of `ties` wins a tie."""
+    """`push` under MIN or MAX that records the winner. The least row of `ties` wins a tie."""
     for i in range(len(senders)):
         for edge in range(offsets[senders[i]], offsets[senders[i] + 1]):
             value = values[i] if weights is None else _weigh(mode, values[i], weights[edge])

@@ -73,7 +73,7 @@ def _hash_values(array: pa.Array) -> np.ndarray:
 
 
 def buffers(strings: pa.Array) -> tuple[np.ndarray, np.ndarray]:
-    """The offsets and bytes of strings, of which there is at least one."""
+    """The offsets and bytes of an array of strings, which must not be empty."""
     strings = strings.cast(pa.large_binary())
     _, offsets, data = strings.buffers()
     span = slice(strings.offset, strings.offset + len(strings) + 1)

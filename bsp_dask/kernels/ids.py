@@ -15,6 +15,7 @@ from bsp_dask.kernels.jit import AHEAD, inline, kernel, prefetch
 from bsp_dask.kernels.sorting import offsets_of, owners
 from bsp_dask.kernels.strings import match, quick_hash, sort_order
 
+# Numba turns a mix of uint64 and plain integers into floats.
 _ONE, _SIX, _LOW = np.uint64(1), np.uint64(6), np.uint64(63)
 
 
@@ -42,8 +43,9 @@ def distinct(*arrays: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         _mark(array, low, bitmap)
     below = np.zeros(words + 1, np.uint32)
     np.cumsum(np.bitwise_count(bitmap), out=below[1:])
-    values, codes, at = np.empty(below[-1], dtype), np.empty(size, np.uint32), 0
+    values, codes = np.empty(below[-1], dtype), np.empty(size, np.uint32)
     _list_bits(bitmap, low, values)
+    at = 0
     for array in arrays:
         _rank(array, low, bitmap, below, codes[at : at + len(array)])
         at += len(array)
@@ -79,7 +81,7 @@ def _positions(ids: pa.Array, wanted: pa.Array) -> np.ndarray:
 def locate(keys: np.ndarray, wanted: np.ndarray, out: np.ndarray) -> bool:
     """Whether sorted `keys` hold all of sorted `wanted`. If so, `out` gets their positions.
 
-    Each search gallops on from the last, so many cost a merge and few cost a bisection each.
+    Each is an exponential search from the previous match, so it suits both few and many keys.
     """
     at = 0
     for i in range(len(wanted)):
@@ -130,7 +132,9 @@ def _number(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     seen, firsts = np.empty_like(values), np.empty(len(values), np.int64)
     done, known, size = 0, 0, 1 << 12
     while done < len(values):
-        done, known = _probe(values, done, known, np.zeros(size, np.uint32), seen, firsts, codes)
+        done, known = _number_until_full(
+            values, done, known, np.zeros(size, np.uint32), seen, firsts, codes
+        )
         size *= 8 if size < len(values) // 16 else 2
     return firsts[:known], codes
 
@@ -142,7 +146,7 @@ def _renumber(codes: np.ndarray, order: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _probe(
+def _number_until_full(
     values: np.ndarray,
     done: int,
     known: int,
@@ -151,7 +155,10 @@ def _probe(
     out_firsts: np.ndarray,
     out_codes: np.ndarray,
 ) -> tuple[int, int]:
-    """Go on numbering with an empty hash table of codes plus one, until it is a third full."""
+    """Rehash into the empty `out_table`, and number more values until it is a third full.
+
+    A slot holds a code plus one, or 0 if it is free.
+    """
     mask = np.uint64(len(out_table) - 1)
     for code in range(known):
         slot = mix(np.uint64(out_seen[code])) & mask

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import wraps
+from itertools import chain, repeat
 from typing import Any
 
 import numba
@@ -10,31 +11,42 @@ from llvmlite import ir
 from numba import extending
 from numba.core import cgutils
 
-# For the small functions that kernels call.
-inline: Callable[..., Callable[..., Any]] = numba.njit(inline="always")
-# For those that are written in LLVM's terms.
+from bsp_dask.errors import ProgramError
+
+# For functions that kernels call. Once inlined, they check bounds only if the kernel does.
+inline: Callable[..., Callable[..., Any]] = numba.njit(inline="always", boundscheck=True)
+# For functions that generate LLVM instructions.
 intrinsic: Callable[..., Callable[..., Any]] = extending.intrinsic
 
 # How many iterations ahead of its use a value is prefetched.
 AHEAD = 12
 
 
-def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+def kernel(
+    function: Callable[..., Any], check_bounds: bool = False, cache: bool = True
+) -> Callable[..., Any]:
     """Compile a function with Numba. It may write only to parameters whose names start `out`.
 
-    Numba compiles a variant for arrays that are writable, strided or unaligned, and which of these
-    a worker holds depends on how it came by them. So every input is passed in one form.
+    Numba compiles separately for writable, strided and unaligned arrays, and a worker may hold any
+    of these. So every input is passed as a read-only, contiguous and aligned array.
     """
     try:
-        compiled = numba.njit(nogil=True, cache=True)(function)
+        compiled = numba.njit(nogil=True, boundscheck=check_bounds, cache=cache)(function)
     except RuntimeError:  # no folder to cache in
-        compiled = numba.njit(nogil=True)(function)
+        compiled = numba.njit(nogil=True, boundscheck=check_bounds)(function)
     names = function.__code__.co_varnames[: function.__code__.co_argcount]
-    written = [name.startswith("out") for name in names]
 
     @wraps(function)
-    def call(*arguments: Any) -> Any:
-        return compiled(*[a if out else _settled(a) for a, out in zip(arguments, written)])
+    def call(*arguments: Any, **named: Any) -> Any:
+        inputs = map(_normalized, chain(names, repeat("")), arguments)
+        try:
+            return compiled(*inputs, **{name: _normalized(name, a) for name, a in named.items()})
+        except numba.TypingError as error:
+            raise ProgramError(
+                f"Numba cannot compile {function.__name__}. A kernel takes numbers and NumPy "
+                "arrays, writes only to parameters whose names start with 'out', and calls your "
+                f"functions only if they have @bsp.arrays.inline.\n{error}"
+            ) from None
 
     return call
 
@@ -60,8 +72,8 @@ def read_only(array: np.ndarray) -> np.ndarray:
     return view
 
 
-def _settled(argument: Any) -> Any:
-    if not isinstance(argument, np.ndarray):
+def _normalized(name: str, argument: Any) -> Any:
+    if name.startswith("out") or not isinstance(argument, np.ndarray):
         return argument
     return read_only(
         argument if argument.flags.c_contiguous and argument.flags.aligned else argument.copy()

@@ -12,7 +12,7 @@ from bsp_dask.kernels.columns import Column, Columns, bits, section_all, to_arro
 from bsp_dask.kernels.hashing import hash_column
 from bsp_dask.kernels.jit import AHEAD, kernel, prefetch
 
-# Writing to more places at once than this, beyond the cache, is several times slower.
+# Scattering to more than STREAMS groups is several times slower once the rows outgrow the cache.
 STREAMS = 128
 CACHED_ROWS = 200_000
 _NAN = np.float64("inf").view(np.int64) + 1
@@ -83,12 +83,12 @@ def offsets_of(lengths: np.ndarray) -> np.ndarray:
 
 
 def spans(starts: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    """The ranges that begin at `starts`, end to end. `offsets` says where each one goes."""
+    """Concatenated ranges: range i begins at `starts[i]`, and fills segment i of `offsets`."""
     return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], np.diff(offsets))
 
 
 def order_by(*columns: Column) -> np.ndarray:
-    """An order of rows that depends on their values alone. Lists and records go by their hash."""
+    """An order of rows that depends on their values alone. Nested values are ordered by hash."""
     arrays = (a.cast(getattr(a.type, "storage_type", a.type)) for a in map(to_arrow, columns))
     keys = [hash_column(a) if pa.types.is_nested(a.type) else a for a in arrays]
     table = pa.table({str(i): key for i, key in enumerate(keys)})
@@ -101,7 +101,7 @@ def ranks(column: Column) -> np.ndarray:
     if isinstance(column, np.ndarray) and np.can_cast(column.dtype, np.int64):
         return column.astype(np.int64, copy=False)
     if isinstance(column, np.ndarray) and column.dtype.kind == "f":
-        # A float's bits order as its size does. There is one zero, and one NaN above all.
+        # The bits of a float's magnitude order as it does. -0.0 equals 0.0, and NaN is greatest.
         sizes = np.abs(column, dtype=np.float64).view(np.int64)
         return np.where(np.isnan(column), _NAN, np.where(column < 0, -sizes, sizes))
     return pc.rank(to_arrow(column), tiebreaker="dense").to_numpy().astype(np.int64)

@@ -26,7 +26,7 @@ def match(strings: pa.Array, codes: np.ndarray, dictionary: pa.Array) -> bool:
 
 
 def sort_order(strings: pa.Array) -> np.ndarray:
-    """Sort by the first eight bytes that tell any strings apart, and only ties by comparing."""
+    """Sort by the eight bytes after the common prefix, and compare whole strings only on ties."""
     extremes = pc.min_max(strings.cast(pa.large_binary())).as_py()
     shared = len(os.path.commonprefix([extremes["min"], extremes["max"]]))  # noqa: RUF071
     words = _words(*_padded(strings), np.uint64(shared))
@@ -38,7 +38,7 @@ def sort_order(strings: pa.Array) -> np.ndarray:
 
 
 def _padded(strings: pa.Array) -> tuple[np.ndarray, np.ndarray]:
-    """The offsets, and bytes that are long enough for one load."""
+    """The offsets and bytes, padded to the eight bytes that `_load` reads."""
     offsets, data = buffers(strings)
     return offsets, data if len(data) >= 8 else np.pad(data, (0, 8))
 

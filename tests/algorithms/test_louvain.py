@@ -170,6 +170,18 @@ def test_is_as_good_as_igraph(shared, name, about):
     assert bsp.modularity(graph, found) == pytest.approx(score)
 
 
+def test_is_as_good_as_igraph_on_average_over_seeds(shared):
+    graph = real(shared, "wiki-Vote", directed=False)
+    found = [bsp.louvain(graph, seed=seed).compute()["community"] for seed in range(5)]
+    edges = graph.edges.compute()
+    ends = (found[0].index.get_indexer(edges[end]).tolist() for end in ("src", "dst"))
+    twin = igraph.Graph(len(found[0]), [*zip(*ends)])
+    random.seed(0)  # igraph draws from it
+    ours = [twin.modularity(labels.factorize()[0]) for labels in found]
+    theirs = [twin.community_multilevel().modularity for _ in found]
+    assert np.mean(ours) == pytest.approx(np.mean(theirs), abs=0.01)
+
+
 @pytest.mark.parametrize("resolution", [-1, float("nan"), float("inf")])
 def test_a_bad_resolution_is_refused(resolution):
     with pytest.raises(bsp.Error, match="resolution"):

@@ -1,4 +1,4 @@
-"""Where searches start."""
+"""The source vertices of a search."""
 
 from collections.abc import Iterable
 from typing import Any

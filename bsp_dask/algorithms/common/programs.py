@@ -1,0 +1,42 @@
+"""Pieces that the programs of several algorithms use."""
+
+import numpy as np
+import pyarrow as pa
+
+from bsp_dask import arrays
+from bsp_dask.pregel import Batch, Edges, Max
+
+WAKE_UP = Max("bool")  # a message whose only purpose is to wake its receiver
+
+# The built-in kernels index only arrays that their own phase has built.
+unchecked_kernel = arrays.kernel(check_bounds=False, cache=True)
+
+
+def is_loop(v: Batch, edges: Edges) -> np.ndarray:
+    return edges.keys == v.keys[edges.owner]
+
+
+def empty_lists(v: Batch) -> pa.Array:
+    """An empty list for each vertex, to free a state column of any list type."""
+    return arrays.pack(np.zeros(len(v) + 1, np.int64), pa.nulls(0))
+
+
+@unchecked_kernel
+def min_over_neighbors(
+    offsets: np.ndarray,
+    ends: np.ndarray,
+    their_values: np.ndarray,
+    their_groups: np.ndarray,
+    groups: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Lower `out[i]` to the least value among vertex i's neighbours in its group. -1 is no group.
+
+    `ends` gives each edge's position in `their_values` and `their_groups`.
+    """
+    for i in np.flatnonzero(groups >= 0):
+        least = out[i]
+        for end in ends[offsets[i] : offsets[i + 1]]:
+            if their_values[end] < least and their_groups[end] == groups[i]:
+                least = their_values[end]
+        out[i] = least

@@ -1,0 +1,11 @@
+"""Turning a run's last superstep into an algorithm's result."""
+
+import dask.dataframe as dd
+
+from bsp_dask.pregel import Superstep
+
+
+def labels_of(last: Superstep, column: str) -> dd.DataFrame:
+    """A column of keys that is never null, with the dtype of the ids instead of a nullable one."""
+    labels = last.vertices[[column]]
+    return labels.astype(labels.index.dtype)
