@@ -93,7 +93,8 @@ class CoreNumber(Program):
         next_leader = v.ask(leader, "leader")
         best = np.where(steady, np.minimum(next_leader, proposed), v.keys)
         # Hook to tight neighbours of the same estimate, unless they have just fallen.
-        levels = np.where(v.ask(neighbors, "tight") & (estimates[others] == theirs), theirs, -1)
+        unchanged = take(estimates, others) == theirs
+        levels = np.where(v.ask(neighbors, "tight") & unchanged, theirs, -1)
         leaders = v.ask(neighbors, "leader")
         min_over_neighbors(edges.offsets, ends, leaders, levels, np.where(tight, core, -1), best)
         v["leader"] = best
