@@ -107,13 +107,14 @@ def check_partitions(
 _Contents = dict[str, dict[Id | None, dict[str, list[Any]]]]
 
 
-def _supersteps(graph: Graph, program: Program, last: bool, limit: int) -> Iterator[Superstep]:
+def _supersteps(graph: Graph, program: Program, only_last: bool, limit: int) -> Iterator[Superstep]:
     options: dict[str, Any] = {"max_supersteps": limit, "progress": False}
     try:
         step = None
-        for step in () if last else steps(graph, program, **options):
-            yield step
-        if step is None:
+        if not only_last:
+            for step in steps(graph, program, **options):
+                yield step
+        if step is None:  # also when the master makes no call
             yield run(graph, program, **options)
     except Exception as error:
         error.add_note(f"with npartitions={graph.npartitions}")
@@ -121,7 +122,7 @@ def _supersteps(graph: Graph, program: Program, last: bool, limit: int) -> Itera
 
 
 def _contents(step: Superstep | None, local: bool) -> _Contents:
-    if step is None:
+    if step is None:  # this run has ended, and another has not
         return {"history": {None: {"phase": [None]}}}
     tables = {
         "vertices": _by_vertex(step.vertices.compute()),

@@ -87,7 +87,7 @@ def _connect(address: str) -> Client:
 def _require_package(client: Client) -> None:
     """A task that cannot be unpickled ends in a traceback, or kills its worker."""
 
-    def has_package() -> bool:  # nested, so that it travels by value
+    def has_package() -> bool:  # nested, so that it is pickled by value
         return find_spec("bsp_dask") is not None
 
     found = {"the scheduler": client.run_on_scheduler(has_package)}

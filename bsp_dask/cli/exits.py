@@ -55,7 +55,7 @@ def _leave(code: int) -> NoReturn:
 
 
 def _traceback(error: Exception) -> str:
-    """From the first frame in the user's file, if there is one. A typo there needs no frame."""
+    """Start at the first frame in the user's file, if any. A `SyntaxError` needs no frames."""
     link = error.__traceback__
     while link and link.tb_frame.f_globals.get("__name__") != MODULE:
         link = link.tb_next

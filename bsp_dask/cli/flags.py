@@ -17,12 +17,12 @@ class Flag(click.Option):
 
     def get_help_extra(self, ctx: click.Context) -> click.types.OptionHelpExtra:
         extra = super().get_help_extra(ctx)
-        extra.pop("range", None)  # that a count is positive goes without saying
+        extra.pop("range", None)  # hides "[x>=1]" after every count
         return extra
 
 
-class Command(click.Command):
-    """Its help has a section for each kind of flag."""
+class SectionedCommand(click.Command):
+    """A command whose `--help` has a section for each kind of flag."""
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         flags = [param for param in self.get_params(ctx) if isinstance(param, click.Option)]

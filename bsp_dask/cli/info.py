@@ -1,5 +1,6 @@
 """`bsp-dask info`: how an input is read, and what is in it."""
 
+import math
 from typing import Any
 
 import click
@@ -19,7 +20,7 @@ BAR = 40
 
 
 @click.command(
-    cls=flags.Command,
+    cls=flags.SectionedCommand,
     params=[click.Argument(["input"]), *flags.READING, *flags.CLUSTER, *flags.STORAGE],
     options_metavar="[FLAGS]",
 )
@@ -28,8 +29,7 @@ def info(**values: Any) -> None:
     with computing(values["workers"], values["scheduler"], say):
         graph = read(values)
         with busy("Counting"):
-            loops, repeats = recovering(lambda: _loops_and_repeats(graph))
-            top, histogram = recovering(lambda: _degrees(graph))
+            loops, repeats, top, histogram = recovering(lambda: _count(graph))
     show(graph.description)
     show(size_of(graph))
     repeated = counted(repeats, "repeated edge") if graph.directed else "each pair held once"
@@ -41,21 +41,18 @@ def info(**values: Any) -> None:
         show_table(_chart(histogram))
 
 
-def _loops_and_repeats(graph: Graph) -> list[int]:
+def _count(graph: Graph) -> tuple[int, int, int, np.ndarray]:
+    """Loops, repeated edges, the highest degree, and a histogram of degrees by bit length."""
     edges = Parts.of_frame(graph.edges[["src", "dst"]])
-    return np.sum(gather(each("info", _count_edges, edges)), axis=0).tolist()
+    loops, repeats = zip(*gather(each("info", _count_edges, edges)))
+    degrees = Parts.of_frame(algorithms.degrees(graph, progress=False))
+    tops, histograms = zip(*gather(each("info", _count_degrees, degrees)))
+    return sum(loops), sum(repeats), max(tops), np.sum(histograms, axis=0)
 
 
 def _count_edges(edges: pd.DataFrame) -> tuple[int, int]:
     # An edge lives with its source, so its repeats are in the same partition.
     return (edges["src"] == edges["dst"]).sum(), edges.duplicated().sum()
-
-
-def _degrees(graph: Graph) -> tuple[int, np.ndarray]:
-    """The highest, and how many have each number of binary digits."""
-    degrees = Parts.of_frame(algorithms.degrees(graph, progress=False))
-    tops, histograms = zip(*gather(each("info", _count_degrees, degrees)))
-    return max(tops), np.sum(histograms, axis=0)
 
 
 def _count_degrees(degrees: pd.DataFrame) -> tuple[int, np.ndarray]:
@@ -70,6 +67,6 @@ def _chart(histogram: np.ndarray) -> pd.DataFrame:
         {
             "degree": [f"{2 ** (d - 1)}-{2**d - 1}" if d > 1 else str(d) for d in digits],
             "vertices": histogram[digits],
-            "": ["#" * -(-BAR * count // histogram.max()) for count in histogram[digits]],
+            "": ["#" * math.ceil(BAR * count / histogram.max()) for count in histogram[digits]],
         }
     )

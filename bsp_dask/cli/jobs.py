@@ -8,7 +8,7 @@ from typing import Any, get_type_hints
 import dask.dataframe as dd
 
 from bsp_dask import algorithms
-from bsp_dask.cli.parameters import section_of
+from bsp_dask.cli.parameters import sections_of
 from bsp_dask.graph import Graph
 from bsp_dask.pregel import Program, run
 
@@ -25,11 +25,11 @@ class Result:
 @dataclass(frozen=True)
 class Algorithm:
     definition: Callable[..., dd.DataFrame]
-    leading = 1  # the parameters that are no flags: the graph
+    skipped = 1  # how many leading parameters get no flag: here, the graph
 
     @property
     def gives_routes(self) -> bool:
-        return "predecessor" in section_of(self.definition, "Returns")
+        return "predecessor" in sections_of(self.definition).get("Returns", "")
 
     def compute(self, graph: Graph, arguments: Keywords, options: Keywords) -> Result:
         table = self.definition(graph, **arguments, **options)
@@ -39,7 +39,7 @@ class Algorithm:
 @dataclass(frozen=True)
 class UsersProgram:
     definition: type[Program]
-    leading = 0
+    skipped = 0
     gives_routes = False
 
     def compute(self, graph: Graph, arguments: Keywords, options: Keywords) -> Result:
@@ -48,11 +48,11 @@ class UsersProgram:
         return Result(last.vertices.drop(columns="halted"), [*program.state], last.aggregates)
 
 
-Job = Algorithm | UsersProgram
+Runnable = Algorithm | UsersProgram
 
 
 def library() -> dict[str, Algorithm]:
-    """By their names on the command line: the functions from a graph to a frame."""
+    """The functions that take a graph and return a frame, by their names on the command line."""
     members = {name: getattr(algorithms, name) for name in sorted(algorithms.__all__)}
     return {name.replace("_", "-"): Algorithm(f) for name, f in members.items() if _is_algorithm(f)}
 

@@ -1,4 +1,4 @@
-"""The output of a job, and how a retry knows it for its own.
+"""The output of a job, and how a retry recognizes an output that it wrote.
 
 Just before an output is published, a receipt goes into the checkpoint folder: an empty file named
 by a digest of the job and of the output's bytes. So wherever the command is killed, an output that

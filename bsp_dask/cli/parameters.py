@@ -20,29 +20,23 @@ SECTION = "Parameters"
 
 @dataclass(frozen=True)
 class TypedId:
-    """An id as it was typed. Only the graph can tell whether `7` is a number."""
+    """An id as typed on the command line. Only the graph can tell whether `7` is a number."""
 
     text: str
 
-    def settle(self, id_type: type) -> int | str:
+    def parse(self, id_type: type) -> int | str:
         with suppress(ValueError):
             if id_type is int and str(int(self.text)) == self.text:
                 return int(self.text)
         return self.text
 
 
-class _Id(click.ParamType):
-    name = "id"
-
-    def convert(self, value: Any, param: Any, ctx: Any) -> TypedId:
-        return TypedId(value)
-
-
-ID = _Id()
+ID = click.types.convert_type(TypedId)
+ID.name = "id"
 
 
 class _Pair(click.ParamType):
-    """The last `=` divides the two, so an id may hold others."""
+    """The last `=` divides the two, so an id may contain `=`."""
 
     def __init__(self, key: click.ParamType, value: click.ParamType) -> None:
         self.key, self.value = key, value
@@ -62,7 +56,7 @@ class Parameter(Flag):
     collect: Callable[[Any], Any] | None
 
     def argument(self, value: Any, id_type: type) -> Any:
-        value = _settled(value, id_type)
+        value = _with_ids(value, id_type)
         if self.collect is dict and len(dict(value)) < len(value):
             raise Error(f"{self.opts[0]} names the same key twice. Give each one once.")
         return self.collect(value) if self.collect else value
@@ -75,7 +69,7 @@ def parameters_of(
 
     One whose name is `taken` by a flag of the command becomes `--program-NAME`.
     """
-    hints, notes = get_type_hints(function), _notes(function)
+    hints, helps = get_type_hints(function), _help_texts(function)
     found = []
     for name, parameter in [*inspect.signature(function).parameters.items()][skip:]:
         if parameter.kind in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL):
@@ -93,7 +87,7 @@ def parameters_of(
         word = name.strip("_").replace("_", "-")
         word = f"program-{word}" if f"--{word}" in taken else word
         names = f"--{word}/--no-{word}" if kind is click.BOOL and not collect else f"--{word}"
-        help = notes.get(name, "") + (" Repeatable." if collect else "")
+        help = helps.get(name, "") + (" Repeatable." if collect else "")
         if isinstance(default, int | float | str):
             help += f"  [default: {default}]"
         flag = Parameter(
@@ -111,11 +105,7 @@ def parameters_of(
 
 def summary_of(function: Callable[..., Any]) -> str:
     """The docstring up to its first section."""
-    return _plain(_sections(function)[""])
-
-
-def section_of(function: Callable[..., Any], title: str) -> str:
-    return _sections(function).get(title, "")
+    return _plain(sections_of(function)[""])
 
 
 def _parser(hint: Any) -> tuple[click.ParamType | None, Callable[[Any], Any] | None]:
@@ -143,13 +133,14 @@ def _parser(hint: Any) -> tuple[click.ParamType | None, Callable[[Any], Any] | N
     return None, None
 
 
-def _settled(value: Any, id_type: type) -> Any:
+def _with_ids(value: Any, id_type: type) -> Any:
     if isinstance(value, tuple):
-        return tuple(_settled(each, id_type) for each in value)
-    return value.settle(id_type) if isinstance(value, TypedId) else value
+        return tuple(_with_ids(each, id_type) for each in value)
+    return value.parse(id_type) if isinstance(value, TypedId) else value
 
 
-def _sections(function: Callable[..., Any]) -> dict[str, str]:
+def sections_of(function: Callable[..., Any]) -> dict[str, str]:
+    """The sections of a numpydoc docstring by title. The opening text has the title ""."""
     text = inspect.cleandoc(function.__doc__ or "")
     if text.startswith(f"{function.__name__}("):  # what a dataclass has for lack of a docstring
         text = ""
@@ -157,9 +148,10 @@ def _sections(function: Callable[..., Any]) -> dict[str, str]:
     return dict(zip(pieces[::2], pieces[1::2]))
 
 
-def _notes(function: Callable[..., Any]) -> dict[str, str]:
+def _help_texts(function: Callable[..., Any]) -> dict[str, str]:
     """What the docstring says of each parameter."""
-    listed = section_of(function, "Parameters") + section_of(function, "Attributes")
+    sections = sections_of(function)
+    listed = sections.get("Parameters", "") + sections.get("Attributes", "")
     entries = re.findall(r"^(\w[\w, ]*).*\n((?: +.*\n?)+)", listed, flags=re.MULTILINE)
     return {
         name.strip(): _plain(" ".join(text.split()))

@@ -1,4 +1,4 @@
-"""`bsp-dask run`: check, read, compute, write, and sum up."""
+"""`bsp-dask run`: check, read, compute, write, and summarize."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -8,7 +8,7 @@ import click
 
 from bsp_dask.cli import flags
 from bsp_dask.cli.cluster import computing
-from bsp_dask.cli.jobs import Job, UsersProgram, library
+from bsp_dask.cli.jobs import Runnable, UsersProgram, library
 from bsp_dask.cli.output import Output, require_outside_input
 from bsp_dask.cli.parameters import ID, SECTION, Parameter, parameters_of, summary_of
 from bsp_dask.cli.programs import load_program
@@ -17,7 +17,7 @@ from bsp_dask.cli.summary import ResultSummary, summarize
 from bsp_dask.cli.terminal import busy, say
 from bsp_dask.errors import Error
 from bsp_dask.pregel.checkpoint.folder import require_usable
-from bsp_dask.pregel.checkpoint.identity.spelling import brief
+from bsp_dask.pregel.checkpoint.identity.describe import brief
 from bsp_dask.pregel.options import Options
 from bsp_dask.runtime import recovering
 from bsp_dask.runtime.watch.progress import reporter
@@ -31,7 +31,7 @@ TARGET = flags.Flag(
     type=ID,
     multiple=True,
 )
-GUARDED = "Put a ' before {} that a spreadsheet would run. For the exact text, write Parquet."
+FORMULA_NOTE = "Put a ' before {} that a spreadsheet would run. For the exact text, write Parquet."
 
 
 class _Jobs(click.Group):
@@ -70,19 +70,20 @@ def run() -> None:
     """
 
 
-def _command(name: str, job: Job) -> click.Command:
+def _command(name: str, job: Runnable) -> click.Command:
     taken = {"--help", *(word for flag in COMMON for word in (*flag.opts, *flag.secondary_opts))}
-    parameters = parameters_of(job.definition, job.leading, taken)
-    return flags.Command(
+    parameters = parameters_of(job.definition, job.skipped, taken)
+    routes = [TARGET] if job.gives_routes else []
+    return flags.SectionedCommand(
         name,
         callback=partial(_run, job, parameters),
-        params=[click.Argument(["input"]), *parameters, *[TARGET] * job.gives_routes, *COMMON],
+        params=[click.Argument(["input"]), *parameters, *routes, *COMMON],
         help=summary_of(job.definition),
         options_metavar="[FLAGS]",
     )
 
 
-def _run(job: Job, parameters: Sequence[Parameter], /, **values: Any) -> None:
+def _run(job: Runnable, parameters: Sequence[Parameter], /, **values: Any) -> None:
     quiet = values["quiet"]
 
     def tell(message: str) -> None:
@@ -108,7 +109,7 @@ def _run(job: Job, parameters: Sequence[Parameter], /, **values: Any) -> None:
             for flag in parameters
             if flag.name in typed
         }
-        targets = [target.settle(graph.id_type) for target in values.get("targets", ())]
+        targets = [target.parse(graph.id_type) for target in values.get("targets", ())]
         if targets:
             graph.keys(targets, "target")
 
@@ -123,7 +124,7 @@ def _run(job: Job, parameters: Sequence[Parameter], /, **values: Any) -> None:
                     written, unwritten = unwritten.write(result.table), None
                 tell(f"Wrote {counted(written.rows, 'row')} to {written.path}.")
                 if written.guarded:
-                    say(GUARDED.format(counted(written.guarded, "cell")))
+                    say(FORMULA_NOTE.format(counted(written.guarded, "cell")))
             with busy("Summing up", quiet):
                 return [*summarize(result, targets)]
 

@@ -9,6 +9,7 @@ from dask.utils import format_bytes
 
 from bsp_dask.cli import flags
 from bsp_dask.cli.terminal import busy, show, show_table
+from bsp_dask.pregel.checkpoint.identity.job import PARAMETER, PROGRAM
 from bsp_dask.pregel.checkpoint.snapshot import Snapshot, existing_folder, list_snapshots
 from bsp_dask.runtime.store import Damaged
 
@@ -18,7 +19,7 @@ VERIFY = flags.Flag(
 
 
 @click.command(
-    cls=flags.Command,
+    cls=flags.SectionedCommand,
     params=[click.Argument(["folder"], metavar="DIR"), VERIFY, *flags.STORAGE],
     options_metavar="[FLAGS]",
 )
@@ -38,13 +39,13 @@ def snapshots(folder: str, verify: bool, storage_options: dict[str, Any] | None)
 
 
 def _job(snapshot: Snapshot) -> str:
-    identity, prefix = snapshot.identity, "the parameter "
+    identity = snapshot.job.identity
     parameters = ", ".join(
-        f"{name.removeprefix(prefix)}={value}"
+        f"{name.removeprefix(PARAMETER)}={value}"
         for name, value in identity.items()
-        if name.startswith(prefix)
+        if name.startswith(PARAMETER)
     )
-    return f"{identity['the program']}({parameters})"
+    return f"{identity[PROGRAM]}({parameters})"
 
 
 def _row(snapshot: Snapshot) -> dict[str, Any]:

@@ -1,8 +1,11 @@
-"""A few lines about a result, chosen by its columns. Only what is printed reaches the driver."""
+"""A few lines about a result, chosen by its columns. Only what is printed reaches the driver.
 
-from collections.abc import Callable, Iterator, Sequence
+Each summary is one `gather` of a task for each partition. Unlike `dask.compute`, that cannot wait
+forever for a lost worker, and it takes less time than Dask's own `nlargest` and `value_counts`.
+"""
+
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 
 import dask.dataframe as dd
 import numpy as np
@@ -16,6 +19,8 @@ from bsp_dask.runtime import Parts, each, exchange, gather
 from bsp_dask.runtime.wording import counted
 
 ROWS = 10
+NUMBER_COLUMNS = {"pagerank", "distance", "depth", "triangles", "clustering", "core", "degree"}
+GROUP_COLUMNS = {"component": "components", "community": "communities"}  # with their plurals
 
 Frames = Parts[pd.DataFrame]
 
@@ -49,71 +54,47 @@ def _route(table: dd.DataFrame, target: Id) -> ResultSummary:
 
 
 def _overview(table: dd.DataFrame, columns: Sequence[str]) -> ResultSummary:
-    """By the first of `columns` that has a known name, and the type that goes with it."""
+    """Summarize the first column that has a known name and a fitting type, or else show rows."""
     frames = Parts.of_frame(table[[*columns]] if columns else table)
     for name in columns:
         dtype = table[name].dtype
-        if name in _OF_IDS and (dtype.kind in "iu" or isinstance(dtype, pd.StringDtype)):
-            return _OF_IDS[name](frames, name)
-        if name in _OF_NUMBERS and dtype.kind in "iuf":
-            return _OF_NUMBERS[name](frames, name)
+        holds_ids = dtype.kind in "iu" or isinstance(dtype, pd.StringDtype)
+        if name in GROUP_COLUMNS and holds_ids:
+            return _groups(frames, name)
+        if name == "partner" and holds_ids:
+            return _matching(frames, name)
+        if name in NUMBER_COLUMNS and dtype.kind in "iuf":
+            return _numbers(frames, name)
     sizes, heads = zip(*gather(each("summary", _head, frames)))
     more = f" The first {ROWS}:" if sum(sizes) > ROWS else ""
-    return ResultSummary(
-        f"{_vertices(sum(sizes))}.{more}", pd.concat(heads).head(ROWS).reset_index()
-    )
+    first = pd.concat(heads).head(ROWS).reset_index()
+    return ResultSummary(f"{_vertices(sum(sizes))}.{more}", first)
 
 
-@dataclass(frozen=True)
-class _Numbers:
-    """Of a column's finite values."""
-
-    rows: int
-    count: int
-    total: float
-    top: pd.DataFrame
-
-    @staticmethod
-    def of(frames: Frames, name: str) -> "_Numbers":
-        rows, counts, totals, tops = zip(*gather(each("summary", _measure, frames, name)))
-        top = _largest(pd.concat(tops), name).reset_index()
-        return _Numbers(sum(rows), sum(counts), sum(totals), top)
-
-
-def _highest(frames: Frames, name: str) -> ResultSummary:
-    found = _Numbers.of(frames, name)
-    mean = number(found.total / max(found.count, 1))
-    return ResultSummary(
-        f"{_vertices(found.rows)}, with a mean {name} of {mean}. Highest:", found.top
-    )
+def _numbers(frames: Frames, name: str) -> ResultSummary:
+    """Only the column's finite values count."""
+    sizes, counts, totals, tops = zip(*gather(each("summary", _measure, frames, name)))
+    vertices, count, total = _vertices(sum(sizes)), sum(counts), sum(totals)
+    if name == "pagerank":
+        headline = f"Ranked {vertices}. Highest:"
+    elif name == "triangles":
+        headline = f"{counted(int(total // 3), 'triangle')}. In the most:"
+    elif name in ("distance", "depth"):
+        headline = (
+            f"Reached {count:,} of {vertices}, whose {name}s sum to {number(total)}. Farthest:"
+        )
+    else:
+        headline = f"{vertices}, with a mean {name} of {number(total / max(count, 1))}. Highest:"
+    return ResultSummary(headline, _largest(pd.concat(tops), name).reset_index())
 
 
-def _ranks(frames: Frames, name: str) -> ResultSummary:
-    found = _Numbers.of(frames, name)
-    return ResultSummary(f"Ranked {_vertices(found.rows)}. Highest:", found.top)
-
-
-def _triangles(frames: Frames, name: str) -> ResultSummary:
-    found = _Numbers.of(frames, name)
-    return ResultSummary(f"{counted(int(found.total // 3), 'triangle')}. In the most:", found.top)
-
-
-def _reach(frames: Frames, name: str) -> ResultSummary:
-    found = _Numbers.of(frames, name)
-    return ResultSummary(
-        f"Reached {found.count:,} of {_vertices(found.rows)}, whose {name}s sum to "
-        f"{number(found.total)}. Farthest:",
-        found.top,
-    )
-
-
-def _groups(frames: Frames, name: str, plural: str) -> ResultSummary:
-    """There can be as many groups as vertices, so each is counted in one partition."""
+def _groups(frames: Frames, name: str) -> ResultSummary:
+    """There can be as many groups as vertices, so their counts are shuffled by label."""
     shares = each("summary", _count_labels, frames, name, len(frames))
     sizes = each("summary", _group_sizes, exchange("labels", shares, len(frames)))
     counts, tops = zip(*gather(sizes))
     top = _largest(pd.concat(tops).sort_index(), "vertices").rename_axis(name).reset_index()
-    return ResultSummary(f"{counted(sum(counts), name, plural)}. Largest:", top)
+    return ResultSummary(f"{counted(sum(counts), name, GROUP_COLUMNS[name])}. Largest:", top)
 
 
 def _matching(frames: Frames, name: str) -> ResultSummary:
@@ -122,22 +103,6 @@ def _matching(frames: Frames, name: str) -> ResultSummary:
         f"Matched {sum(counts):,} of {_vertices(sum(rows))}. The first:",
         pd.concat(heads).head(ROWS).reset_index(),
     )
-
-
-_OF_NUMBERS: dict[str, Callable[[Frames, str], ResultSummary]] = {
-    "pagerank": _ranks,
-    "distance": _reach,
-    "depth": _reach,
-    "triangles": _triangles,
-    "clustering": _highest,
-    "core": _highest,
-    "degree": _highest,
-}
-_OF_IDS: dict[str, Callable[[Frames, str], ResultSummary]] = {
-    "component": partial(_groups, plural="components"),
-    "community": partial(_groups, plural="communities"),
-    "partner": _matching,
-}
 
 
 def _vertices(count: int) -> str:
@@ -162,7 +127,7 @@ def _measure(frame: pd.DataFrame, name: str) -> tuple[int, int, float, pd.DataFr
 
 
 def _largest(frame: pd.DataFrame, name: str) -> pd.DataFrame:
-    """Among equals the earlier row wins, which has the smaller id."""
+    """Ties go to the earlier row, which has the smaller id."""
     return frame.nlargest(ROWS, name).sort_index().sort_values(name, ascending=False, kind="stable")
 
 

@@ -1,13 +1,14 @@
-"""What the command prints: results on stdout, all else on stderr, and users' text only as text."""
+"""Printing: results on stdout, all else on stderr. Users' text is escaped, and never markup."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import sys
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from numbers import Integral, Real
 from typing import Any
 
 import pandas as pd
-from rich.cells import cell_len
 from rich.console import Console
+from rich.table import Table
 from rich.text import Text
 
 from bsp_dask.runtime.wording import escaped
@@ -16,7 +17,7 @@ LONGEST_CELL = 100
 
 
 def number(value: Any) -> str:
-    """A quantity, to six digits at least. Never an id."""
+    """Format a quantity with separators and at least six digits. Do not use it for ids."""
     if isinstance(value, Integral) or 1e5 <= abs(value) < 1e15:
         return f"{round(value):,}"
     return f"{value:,.6g}"
@@ -36,8 +37,14 @@ def show_table(table: pd.DataFrame) -> None:
     """Print a small table. Rows are not wrapped, so that ids can be copied."""
     if table.empty:
         return
-    columns = [_aligned(str(name), values) for name, values in table.items()]
-    head, *rows = ("  ".join(cells).rstrip() for cells in zip(*columns))
+    grid = Table(box=None, pad_edge=False)
+    for name, values in table.items():
+        numeric = pd.api.types.is_numeric_dtype(values)
+        grid.add_column(Text(_cell(name)), justify="right" if numeric else "left")
+    for row in table.itertuples(index=False):
+        grid.add_row(*(Text(_cell(value)) for value in row))
+    lines = Console(width=sys.maxsize, height=1).render_lines(grid, pad=False)
+    head, *rows = ("".join(segment.text for segment in line).rstrip() for line in lines)
     show(head, "bold")
     _print(Console(), rows)
 
@@ -47,14 +54,6 @@ def busy(activity: str, quiet: bool = False) -> Iterator[None]:
     """A spinner, on a terminal only, for work that has no supersteps to count."""
     with Console(stderr=True, quiet=quiet).status(Text(escaped(activity))):
         yield
-
-
-def _aligned(name: str, values: pd.Series) -> Sequence[str]:
-    cells = [escaped(name), *map(_cell, values.tolist())]
-    width = max(map(cell_len, cells))
-    pads = (" " * (width - cell_len(cell)) for cell in cells)
-    right = pd.api.types.is_numeric_dtype(values)
-    return [pad + cell if right else cell + pad for pad, cell in zip(pads, cells)]
 
 
 def _cell(value: Any) -> str:

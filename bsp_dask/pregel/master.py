@@ -1,12 +1,12 @@
-"""Driving a program's master, and bringing it back to where a history ends."""
+"""Driving a program's master, and replaying a saved history through it."""
 
 import copy
 from collections.abc import Generator, Sequence
 
 from bsp_dask.errors import ProgramError, SnapshotError
+from bsp_dask.pregel.checkpoint.identity import release_0_1
 from bsp_dask.pregel.checkpoint.identity.describe import describe_call
 from bsp_dask.pregel.checkpoint.identity.job import Job
-from bsp_dask.pregel.checkpoint.identity.spelling import spell_call
 from bsp_dask.pregel.checkpoint.snapshot import saved_job
 from bsp_dask.pregel.model.plan import error_context
 from bsp_dask.pregel.model.program import Call, Program, Totals
@@ -20,6 +20,7 @@ class MasterRunner:
     def __init__(self, program: Program, rows: Sequence[HistoryRow]) -> None:
         """A generator cannot be saved, so replay the logged totals through a new one."""
         self._program = program
+        self._dask_texts: dict[str, str] = {}
         with error_context(program, "master"):
             self._master = program.master()
             if not isinstance(self._master, Generator):
@@ -36,6 +37,11 @@ class MasterRunner:
         with error_context(self._program, "master", row.superstep):
             self.call = self._next(totals)
 
+    def describe_arguments(self, *, strict: bool = False) -> str:
+        """The next call's arguments, as the history logs them."""
+        assert self.call
+        return describe_call(self.call, self._dask_texts, strict=strict)
+
     def _next(self, totals: Totals | None) -> Call | None:
         try:
             call = self._master.send(totals)  # type: ignore[arg-type]
@@ -49,9 +55,8 @@ class MasterRunner:
 
     def _check(self, row: HistoryRow) -> None:
         call, logged = self.call, f"{row.phase}({row.arguments})"
-        made = f"{call.phase}({describe_call(call)})" if call else "nothing"
-        # Release 0.1 logged the spelling of every argument.
-        if made != logged and not (call and f"{call.phase}({spell_call(call)})" == logged):
+        made = f"{call.phase}({self.describe_arguments()})" if call else "nothing"
+        if made != logged and not (call and release_0_1.spell_call(call) == logged):
             raise SnapshotError(
                 f"In superstep {row.superstep} the run called {logged}, but the master of "
                 f"{type(self._program).__name__} now calls {made}. Use the same program and "
@@ -60,10 +65,10 @@ class MasterRunner:
 
 
 def require_continuable(step: Superstep, program: Program) -> None:
-    """Refuse another program before any work, and one that would be given an old answer."""
+    """Refuse a program that did not make this history, or that would get a stale result."""
     saved = saved_job(step)
     if saved and saved.is_outdated(program):
-        if not (saved.finished and Job(program, {}).has_same_parameters(saved)):
+        if not (saved.finished and saved.has_same_parameters(Job(program, {}))):
             raise SnapshotError(
                 f"This superstep was saved by another revision of {step._program}, whose "
                 "method has changed. Run the program on its graph, from the start."

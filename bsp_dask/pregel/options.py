@@ -11,7 +11,7 @@ from bsp_dask.errors import Error
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """`run` describes them."""
+    """See the docstring of `bsp.run`."""
 
     checkpoint: str | os.PathLike[str] | None = field(default=None, repr=False)
     checkpoint_every: int | None = None

@@ -1,4 +1,4 @@
-"""A run's checkpoint folder: whether it may be used, when to save, and what to go on from."""
+"""A run's checkpoint folder: whether it may be used, when to save, and what to resume from."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from dataclasses import replace
 from bsp_dask.errors import ClusterError, Error, SnapshotError
 from bsp_dask.graph.partitioned import Partitioned
 from bsp_dask.pregel.checkpoint.identity.job import Job
+from bsp_dask.pregel.checkpoint.identity.release_0_1 import LegacyRecord
 from bsp_dask.pregel.checkpoint.snapshot import (
     KIND,
     TOPOLOGY,
@@ -31,7 +32,7 @@ FIRST_SECONDS, SECONDS_PER_ROW = 0.1, 2e-7
 
 
 def require_usable(options: Options) -> None:
-    """Refuse a folder for what can be known without a graph."""
+    """The checks of a folder that need no graph, and so can be made before one is read."""
     if options.checkpoint is None:
         return
     store = Store(options.checkpoint, options.storage_options)
@@ -44,31 +45,34 @@ def require_usable(options: Options) -> None:
 
 
 class Checkpoint:
-    def __init__(self, origin: StartingPoint, options: Options, status: Status) -> None:
+    """Making one checks that the folder holds this job or none, and claims it for this run."""
+
+    def __init__(self, start: StartingPoint, options: Options, status: Status) -> None:
         assert options.checkpoint is not None
-        self.origin, self.options, self.status = origin, options, status
+        self.start, self.options, self.status = start, options, status
         self.store = Store(options.checkpoint, options.storage_options)
         found = list_snapshots(self.store)
-        continuing = bool(found) and found[-1].manifest.entry == origin.saved_as
+        saved_as = start.step._saved_as if start.step else None
+        continuing = bool(found) and found[-1].manifest.entry == saved_as
         require_usable(replace(options, resume=options.resume or continuing))
         opening = time.monotonic()
-        data = found[-1].job.data if continuing else recovering(origin.fingerprint)
-        self.job = Job(origin.program, data)
-        self._check(found)
+        data = found[-1].job.data if continuing else recovering(start.fingerprint)
+        self.job = Job(start.program, data)
+        self._require_same_job(found)
 
         # Only a run that passed the checks takes over. Until then the last owner could still save.
         self.store.claim()
         self.kept = list_snapshots(self.store, report=False)
-        self._check(self.kept)
+        self._require_same_job(self.kept)
         self.old_result = self._take_old_result()
         self._prune()
         self.base: Snapshot | None = None  # the newest snapshot whose topology is known to be whole
         self.started, self.spent, self.last_cost = time.monotonic(), 0.0, 0.0
-        # Opening, like a snapshot, passes over all edges and visits the store.
-        self.least_guess = max(FIRST_SECONDS, self.started - opening)
+        # Opening reads all edges and visits the store, so a snapshot costs at least as much.
+        self.least_cost = max(FIRST_SECONDS, self.started - opening)
 
     def latest(self) -> State:
-        """The state in the newest whole snapshot, or else at the origin."""
+        """The state in the newest whole snapshot, or else at the starting point."""
         self.store.check_claim()
         self.base = None
         while self.kept:
@@ -81,15 +85,15 @@ class Checkpoint:
                     damage,
                     f"superstep {self.kept[-1].number}" if self.kept else "the start",
                 )
-        return self.origin.state(self.origin.topology())
+        return self.start.state()
 
-    def pace(self, state: State) -> State:
-        """Save if a snapshot is due. Gives the state to go on with."""
+    def save_if_due(self, state: State) -> State:
+        """Returns the state to continue with."""
         if not self._is_due(state):
             return state
         started = time.monotonic()
         self.save(state)
-        # After a loss, Dask would otherwise repeat the supersteps that the snapshot is to spare.
+        # After a loss, Dask would otherwise recompute the supersteps before the snapshot.
         state = state.without_past()
         self.last_cost = time.monotonic() - started
         self.spent += self.last_cost
@@ -100,8 +104,7 @@ class Checkpoint:
         if state.number < 0 or self._is_saved(state, finished):
             return
         started = time.monotonic()
-        same = self.base if self._has_topology(state) else None
-        edges = same.manifest.files["edges"] if same else None
+        edges = self.base.manifest.files["edges"] if self.base and self._has_edges(state) else None
         try:
             manifest = write_snapshot(self.store, state, self.job.record(finished), edges)
         except SnapshotError:
@@ -115,14 +118,14 @@ class Checkpoint:
         text = f"saved superstep {state.number} in {time.monotonic() - started:.2f} s"
         self.status.note(Event(state.number, "snapshot", text))
 
-    def rescue(self, state: State, finished: bool) -> None:
-        """`save` for a run that is stopped or has failed. It must not hide the reason."""
+    def try_save(self, state: State, finished: bool) -> None:
+        """`save` for a run that is stopped or has failed. An error here must not hide the first."""
         try:
             self.save(state, finished)
         except Exception as error:
             log.warning("Could not save superstep %d: %s", state.number, error)
 
-    def advise(self) -> None:
+    def log_how_to_resume(self) -> None:
         if self.kept:
             log.warning(
                 "Superstep %d is saved in %s. To continue, run again with resume=True (--resume).",
@@ -131,31 +134,31 @@ class Checkpoint:
             )
 
     def _is_saved(self, state: State, finished: bool) -> bool:
-        """A mended master may return where the saved one had not. The folder must then say so."""
+        """An edited master may return at a superstep saved as unfinished. That is saved again."""
         if not (self.base and self.base.number == state.number):
             return False
-        return self.base.job.finished or self.base.job.is_legacy or not finished
+        return not finished or self.base.job.finished or isinstance(self.base.job, LegacyRecord)
 
     def _is_due(self, state: State) -> bool:
         if self.options.checkpoint_every:
             return state.number % self.options.checkpoint_every == 0
         cost = self.last_cost
-        if not self._has_topology(state) or not cost:
+        if not self._has_edges(state) or not cost:
             rows = state.graph.num_edges + state.graph.layout.num_vertices
-            cost = max(cost, self.least_guess + SECONDS_PER_ROW * rows / count_cores())
+            cost = max(cost, self.least_cost + SECONDS_PER_ROW * rows / count_cores())
         return self.spent + cost <= BUDGET * (time.monotonic() - self.started + cost)
 
     def _prune(self) -> None:
         self.store.retain((snapshot.manifest for snapshot in self.kept), KIND, TOPOLOGY)
 
-    def _has_topology(self, state: State) -> bool:
+    def _has_edges(self, state: State) -> bool:
         return self.base is not None and self.base.changed_at == state.changed_at
 
     def _restore(self, snapshot: Snapshot) -> State:
         tables = snapshot.tables()
         given = self._input_for(snapshot)
-        graph = given or snapshot.topology(self.origin.npartitions)
-        state = restore(graph, tables, self.origin.program, snapshot.rows)
+        graph = given or snapshot.topology(self.start.npartitions)
+        state = restore(graph, tables, self.start.program, snapshot.rows)
         try:
             if given:
                 snapshot.verify("edges")
@@ -167,20 +170,20 @@ class Checkpoint:
 
     def _input_for(self, snapshot: Snapshot) -> Partitioned | None:
         """The caller holds the input graph anyway, so it is used if it has the snapshot's edges."""
-        if snapshot.changed_at is not None or self.origin.step:
+        if snapshot.changed_at is not None or self.start.step:
             return None
         try:
-            return self.origin.topology()
+            return self.start.topology()
         except (ClusterError, *LOSSES):
             raise
         except Exception as error:
             log.warning("Using the saved edges, since the input will not do: %s", error)
             return None
 
-    def _check(self, snapshots: list[Snapshot]) -> None:
+    def _require_same_job(self, snapshots: list[Snapshot]) -> None:
         for snapshot in snapshots:
-            self.job.require_same(snapshot.job, self.store.url)
-        if snapshots and snapshots[-1].job.has_other_code(self.origin.program):
+            snapshot.job.require_same(self.job, self.store.url)
+        if snapshots and snapshots[-1].job.has_other_code(self.start.program):
             raise SnapshotError(
                 f"{self.store.url} holds a finished run, and the program's code has changed since: "
                 "a method, a class attribute, a function or global that it uses, or Python's "
@@ -189,10 +192,10 @@ class Checkpoint:
             )
 
     def _take_old_result(self) -> Snapshot | None:
-        """Of another revision's snapshots only a whole result is of use. The others are dropped."""
-        if not (self.kept and self.kept[-1].job.is_outdated(self.origin.program)):
+        """Keep another revision's snapshots only if they end in an undamaged result."""
+        if not (self.kept and self.kept[-1].job.is_outdated(self.start.program)):
             return None
-        newest, name = self.kept[-1], type(self.origin.program).__name__
+        newest, name = self.kept[-1], type(self.start.program).__name__
         if newest.job.finished:
             with suppress(Damaged):
                 newest.verify("vertices", "messages")

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from operator import attrgetter, methodcaller
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,8 @@ from bsp_dask.graph.layout import PartitionLayout
 from bsp_dask.graph.notes import EdgeNotes
 from bsp_dask.graph.partitioned import Partitioned
 from bsp_dask.kernels.sorting import offsets_of
-from bsp_dask.pregel.checkpoint.identity.job import Record
+from bsp_dask.pregel.checkpoint.identity.job import PROGRAM, Record
+from bsp_dask.pregel.checkpoint.identity.release_0_1 import LegacyRecord
 from bsp_dask.pregel.result import Superstep
 from bsp_dask.pregel.state import State
 from bsp_dask.pregel.tables.convert import Tables, export
@@ -33,25 +35,21 @@ KIND, TOPOLOGY = "superstep", "topology"
 def write_snapshot(
     store: Store, state: State, job: Record, edges: list[SavedFile] | None
 ) -> Manifest:
-    """Write the tables and commit them. `edges` are the topology's files, if it has any yet."""
+    """Write the tables and commit them. `edges` are the topology's files, if already saved."""
     entry, tables, graph = store.new_entry(KIND, state.number), export(state), state.graph
     writes = {
         "vertices": (entry, tables.vertices, tables.vertex_schema),
         "messages": (entry, tables.messages, tables.message_schema),
     }
     if edges is None:
-        writes["edges"] = (
-            store.new_entry(TOPOLOGY, state.number),
-            graph.edge_tables(),
-            graph.edge_table_schema(),
-        )
-    count = graph.layout.npartitions
-    tasks = [
-        each("snapshot", _write, store, name, Each(range(count)), *rest)
-        for name, rest in writes.items()
-    ]
-    # One at a time, so that each file is written by the worker that holds its partition.
-    files = {name: gather(task) for name, task in zip(writes, tasks)}
+        topology = store.new_entry(TOPOLOGY, state.number)
+        writes["edges"] = topology, graph.edge_tables(), graph.edge_table_schema()
+    # One table at a time, so that each file is written by the worker that holds its partition.
+    partitions = Each(range(graph.layout.npartitions))
+    files = {
+        name: gather(each("snapshot", _write, store, name, partitions, *what))
+        for name, what in writes.items()
+    }
     content = {
         "superstep": state.number,
         "written": time.time(),
@@ -95,13 +93,10 @@ class Snapshot:
     def number(self) -> int:
         return self.manifest.content["superstep"]
 
-    @property
-    def identity(self) -> dict[str, str]:
-        return self.manifest.content["identity"]
-
     @cached_property
     def job(self) -> Record:
-        return Record.of(self.manifest.content)
+        content = self.manifest.content
+        return (Record if "revisions" in content else LegacyRecord).of(content)
 
     @property
     def changed_at(self) -> int | None:
@@ -131,17 +126,17 @@ class Snapshot:
         )
 
     def topology(self, npartitions: int | None = None) -> Partitioned:
-        ids = self.tables().vertices.view(_only_ids)
+        ids = self.tables().vertices.view(methodcaller("select", ["id"]))
         content, edges = self.manifest.content, self._read("edges")
         notes = EdgeNotes(**content.get("edge_notes", {}))
         return build(edges, ids, directed=content["directed"], npartitions=npartitions, notes=notes)
 
     def step(self) -> Superstep:
-        """It reads the files whenever it is asked for something."""
+        """A superstep that reads the files each time that one of its tables is used."""
         return self._step(self.tables, None)
 
     def step_in_memory(self, state: State | None) -> Superstep:
-        """The superstep of the state that was saved here. It needs the files only after a loss."""
+        """A superstep whose tables are persisted. It reads the files again only after a loss."""
         # A frame over the state itself would die with any worker. Dask can repeat a read.
         held = export(state) if state and not active_client() else None
         tables = Durable(lambda: self.tables().persisted(), held)
@@ -149,7 +144,7 @@ class Snapshot:
         return self._step(tables.get, state.graph if state else None)
 
     def _step(self, tables: Callable[[], Tables], graph: Partitioned | None) -> Superstep:
-        program, topology = self.identity["the program"], Durable(self.topology, graph)
+        program, topology = self.job.identity[PROGRAM], Durable(self.topology, graph)
         return SavedStep(program, self.rows, tables, topology.get, self.manifest.entry, self.job)
 
     @cached_property
@@ -157,23 +152,15 @@ class Snapshot:
         self.store.require_visible(self.manifest)
         firsts = [self.manifest.files[name][0] for name in ("vertices", "messages")]
         return recovering(
-            lambda: gather(each("schema", self.store.read, Each(firsts)).view(_schema))
+            lambda: gather(each("schema", self.store.read, Each(firsts)).view(attrgetter("schema")))
         )
 
     def _read(self, name: str) -> Parts[pa.Table]:
         return each("read", self.store.read, Each(self.manifest.files[name]))
 
 
-def _only_ids(table: pa.Table) -> pa.Table:
-    return table.select(["id"])
-
-
-def _schema(table: pa.Table) -> pa.Schema:
-    return table.schema
-
-
 def list_snapshots(store: Store, report: bool = True) -> list[Snapshot]:
-    """Those whose manifests are whole, oldest first. The others are reported."""
+    """The snapshots with valid manifests, oldest first. With `report`, the others are logged."""
     found = []
     for entry in store.entries(KIND):
         try:
@@ -212,7 +199,7 @@ class Snapshots(Mapping[int, Superstep]):
 
 
 class NotKept(SnapshotError, KeyError):
-    __str__ = SnapshotError.__str__
+    __str__ = SnapshotError.__str__  # KeyError's would put the message in quotes
 
 
 def snapshots(

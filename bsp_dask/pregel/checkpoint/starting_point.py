@@ -1,4 +1,4 @@
-"""Where a run starts: from a graph, or from a superstep. It can be returned to after any loss."""
+"""Where a run starts: from a graph, or from a superstep. It can be rebuilt after any loss."""
 
 from __future__ import annotations
 
@@ -10,9 +10,8 @@ from bsp_dask.graph import Graph
 from bsp_dask.graph.fingerprint import checksums, fingerprint
 from bsp_dask.graph.partitioned import Partitioned
 from bsp_dask.pregel.checkpoint.identity.content import digest
+from bsp_dask.pregel.checkpoint.identity.describe import brief
 from bsp_dask.pregel.checkpoint.identity.job import FORK_DIRECTION, FORK_HISTORY
-from bsp_dask.pregel.checkpoint.identity.spelling import brief
-from bsp_dask.pregel.checkpoint.snapshot import saved_job
 from bsp_dask.pregel.model.program import Program
 from bsp_dask.pregel.result import Superstep
 from bsp_dask.pregel.state import State
@@ -23,7 +22,7 @@ from bsp_dask.pregel.tables.convert import restore, start
 class StartingPoint:
     program: Program
     topology: Callable[[], Partitioned]
-    npartitions: int | None = None  # for a topology that a snapshot gives
+    npartitions: int | None = None  # to use when the topology is read from a snapshot
     step: Superstep | None = None
 
     def __post_init__(self) -> None:
@@ -48,22 +47,13 @@ class StartingPoint:
             )
         return StartingPoint(program, step._topology, step=step)
 
-    @property
-    def is_final(self) -> bool:
-        """Whether it is the result of another revision, which no master can go on from."""
-        saved = saved_job(self.step)
-        return saved is not None and saved.is_outdated(self.program)
-
-    @property
-    def saved_as(self) -> str | None:
-        return self.step._saved_as if self.step else None
-
-    def state(self, topology: Partitioned) -> State:
+    def state(self) -> State:
         if self.step is None:
-            return start(topology, self.program)
-        return restore(topology, self.step._tables(), self.program, self.step._rows)
+            return start(self.topology(), self.program)
+        return restore(self.topology(), self.step._tables(), self.program, self.step._rows)
 
     def fingerprint(self) -> dict[str, str]:
+        """The entries of the job's identity that describe its data."""
         topology = self.topology()
         if self.step is None:
             return fingerprint(topology)

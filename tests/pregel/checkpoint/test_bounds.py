@@ -1,6 +1,7 @@
 """A long run holds no more than a short one, and a dropped run holds nothing."""
 
 import gc
+import importlib
 from dataclasses import dataclass
 from importlib import import_module
 
@@ -8,10 +9,11 @@ import pandas as pd
 import pytest
 
 import bsp_dask as bsp
-from bsp_dask.pregel import run as loop
 from bsp_dask.runtime import Each, each
 from tests.pregel.checkpoint.cluster import no_collector, until
 from tests.pregel.checkpoint.programs import Mixer, mixed, tangle, values
+
+loop = importlib.import_module("bsp_dask.pregel.run")  # `bsp_dask.pregel.run` is the function
 
 EDGES = tangle(200)
 

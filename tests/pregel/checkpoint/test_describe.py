@@ -228,7 +228,7 @@ def test_credentials_are_not_spelled_out(name, value):
 
 @pytest.mark.parametrize("kind", [np.array, np.ndarray.tolist])
 def test_many_numbers_are_not_turned_into_text(monkeypatch, kind):
-    monkeypatch.delattr("bsp_dask.pregel.checkpoint.identity.spelling._text")
+    monkeypatch.delattr("bsp_dask.pregel.checkpoint.identity.describe.Speller.text")
     assert text(kind(np.random.default_rng(0).random(10**6)))
 
 
@@ -267,3 +267,24 @@ def test_what_cannot_be_compared_is_refused_only_with_a_checkpoint(tmp_path, pro
     assert bsp.resume(next(bsp.steps(graph, program)), program).number == 1
     with pytest.raises(bsp.SnapshotError, match=culprit):
         bsp.run(graph, program, checkpoint=tmp_path)
+
+
+def test_a_lazy_argument_is_computed_again_only_when_it_has_changed(tmp_path):
+    reads = tmp_path / "reads"
+
+    def note(block):
+        with reads.open("a") as file:
+            file.write("x")
+        return block
+
+    class Lazy(Holder):
+        def master(self):
+            given = da.zeros(2).map_blocks(note, meta=np.zeros(0))
+            for number in range(6):
+                if number == 3:
+                    given[0] = 1
+                yield bsp.Call(self.wait, given=given)
+
+    logged = [row.arguments for row in bsp.run(chain(3), Lazy())._rows]
+    assert reads.read_text() == "xx"
+    assert logged == [f"given={text(da.array([x, 0.0]))}" for x in (0, 0, 0, 1, 1, 1)]

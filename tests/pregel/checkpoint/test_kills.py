@@ -1,5 +1,6 @@
 """Workers are killed, retired and added while a job runs."""
 
+import importlib
 import random
 import threading
 import time
@@ -13,7 +14,6 @@ import pytest
 from distributed import Client
 
 import bsp_dask as bsp
-from bsp_dask.pregel import run as loop
 from tests.pregel.checkpoint.cluster import (
     Watcher,
     kill_and_wait,
@@ -24,6 +24,8 @@ from tests.pregel.checkpoint.cluster import (
     whole,
 )
 from tests.pregel.checkpoint.programs import Mixer, mixed, tangle, values
+
+loop = importlib.import_module("bsp_dask.pregel.run")  # `bsp_dask.pregel.run` is the function
 
 EDGES = tangle()
 barrier = import_module("bsp_dask.runtime.barrier")  # the package has a function of that name

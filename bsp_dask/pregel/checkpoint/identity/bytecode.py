@@ -21,13 +21,13 @@ _PADDING = {"NOP", "EXTENDED_ARG", "PUSH_NULL"}
 _SAME_AS = {"LOAD_METHOD": "LOAD_ATTR", "LOAD_NAME": "LOAD_GLOBAL"}
 _JUMPS = {*dis.hasjrel, *dis.hasjabs}
 _LOCATION = {"__name__", "__file__"}
-_NOTES = {"__doc__", "__firstlineno__"}
+_CLASS_METADATA = {"__doc__", "__firstlineno__"}
 
 
 def behavior(code: CodeType) -> list[Any]:
     """The signature, the instructions and the exception handlers. Constants may be more code."""
     bytecode: Any = dis.Bytecode(code)
-    steps = _steps(code)
+    steps = _instructions(code)
     offsets = [step.offset for step in steps]
 
     def operand(step: dis.Instruction) -> Any:
@@ -44,12 +44,12 @@ def behavior(code: CodeType) -> list[Any]:
 def globals_used(function: FunctionType, is_own: Callable[[str], bool]) -> dict[str, Any]:
     """The globals that it reads, and the user's modules that it imports, by name.
 
-    Of `helpers.scale`, where `is_own("helpers")`, only that attribute counts as used. So it is
-    with a script's arguments, among which a retry may have `--resume`.
+    For `helpers.scale`, where `is_own("helpers")`, only that attribute counts, not the module. The
+    same holds for an argparse `Namespace`, since a retry may add `--resume` to it.
     """
     used: dict[str, Any] = {}
     for code in _nested(function.__code__):
-        steps = _steps(code)
+        steps = _instructions(code)
         for at, step in enumerate(steps):
             name = step.argval
             if step.opname == "IMPORT_NAME":
@@ -77,14 +77,16 @@ def _imported(name: str, members: tuple[str, ...] | None) -> dict[str, Any]:
     return {f"import {name}.{member}": getattr(module, member, None) for member in members}
 
 
-def _steps(code: CodeType) -> list[dis.Instruction]:
+def _instructions(code: CodeType) -> list[dis.Instruction]:
     steps = [
         step._replace(opname=_SAME_AS.get(step.opname, step.opname))
         for step in dis.get_instructions(code)
         if step.opname not in _PADDING
     ]
     # The body of a class loads and stores its docstring and, from Python 3.13, its line number.
-    notes = {at for at, s in enumerate(steps) if s.opname == "STORE_NAME" and s.argval in _NOTES}
+    notes = {
+        at for at, s in enumerate(steps) if s.opname == "STORE_NAME" and s.argval in _CLASS_METADATA
+    }
     return [step for at, step in enumerate(steps) if not {at, at + 1} & notes]
 
 

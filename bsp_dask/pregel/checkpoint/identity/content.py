@@ -2,7 +2,7 @@
 
 A value is taken apart as pickle would do it, with three differences. Sets and dicts are sorted.
 Arrays and tables count by their values, whatever their layout in memory. The user's functions and
-classes count by their code, where pickle would name them. Nothing is ever put together again.
+classes count by their code, where pickle would name them. Nothing is ever unpickled.
 """
 
 import copyreg
@@ -36,8 +36,8 @@ from bsp_dask.runtime.shipping import is_library
 
 _SCALARS = {NoneType, bool, int, float, complex, str, bytes}
 _MARSHAL = 2  # later versions of the format record which objects are shared
-# What these hold changes as a process runs, and decides no result.
-_SERVICES = (logging.Logger, Client, WeakKeyDictionary)
+# These count by type alone: their state changes as a process runs, and affects no result.
+_IGNORED_STATE = (logging.Logger, Client, WeakKeyDictionary)
 # Each process seeds NumPy's global generator afresh, and each of SciPy's distributions holds it.
 _GLOBAL_GENERATOR = np.random.random.__self__  # type: ignore[attr-defined]
 _DEFINITIONS = (type, FunctionType, CodeType, ModuleType)
@@ -49,9 +49,10 @@ class Incomparable(Exception):
 
 
 def digest(value: Any, program: Program | None = None, *, strict: bool = True) -> str:
-    """`program` counts by name where the value refers to it, and its packages as the user's code.
+    """Hash a value. Unless `strict`, a part that is incomparable counts by its type.
 
-    Unless `strict`, a part that is incomparable counts by its type.
+    A reference to `program` is not followed. The packages that define it count as the user's code
+    even if they are installed.
     """
     try:
         return _Hasher(program, strict).hash(value).hex()[:32]
@@ -77,18 +78,18 @@ class _Hasher:
         self.packages = {_package(kind.__module__) for kind in authors} - {"bsp_dask"}
         self.packages.add("__main__")
         # By id, the hashes so far. Each keeps its value alive, so that no id is used twice.
-        self.done: ChainMap[int, tuple[bytes, Any]] = ChainMap()
+        self.cache: ChainMap[int, tuple[bytes, Any]] = ChainMap()
         # By id, the values being hashed, each with its depth and the number of sets around it.
-        self.open: dict[int, tuple[int, int]] = {}
+        self.in_progress: dict[int, tuple[int, int]] = {}
 
     def hash(self, value: Any) -> bytes:
         if type(value) in _SCALARS:
             return hashlib.sha256(marshal.dumps(value, _MARSHAL)).digest()
-        if id(value) in self.open:
+        if id(value) in self.in_progress:
             return self._cycle(value)
-        if known := self.done.get(id(value)):
+        if known := self.cache.get(id(value)):
             return known[0]
-        self.open[id(value)] = len(self.open), len(self.done.maps)
+        self.in_progress[id(value)] = len(self.in_progress), len(self.cache.maps)
         try:
             hashed = self._combined(value)
         except Incomparable:
@@ -96,15 +97,16 @@ class _Hasher:
                 raise
             hashed = self.hash(type(value))
         finally:
-            del self.open[id(value)]
-        self.done[id(value)] = hashed, value
+            del self.in_progress[id(value)]
+        self.cache[id(value)] = hashed, value
         return hashed
 
     def _cycle(self, value: Any) -> bytes:
-        depth, sets = self.open[id(value)]
-        if sets < len(self.done.maps) and not isinstance(value, _DEFINITIONS):
+        """A reference back to an enclosing value counts by how many levels it goes up."""
+        depth, sets = self.in_progress[id(value)]
+        if sets < len(self.cache.maps) and not isinstance(value, _DEFINITIONS):
             raise Incomparable("it refers to itself through a set or a dict's key")
-        return self.hash(f"cycle of {len(self.open) - depth}")
+        return self.hash(f"cycle of {len(self.in_progress) - depth}")
 
     def _combined(self, value: Any) -> bytes:
         try:
@@ -126,7 +128,7 @@ class _Hasher:
             return "set", sorted(map(self._key, value))
         if value is self.program:
             return ("the program",)
-        if isinstance(value, _SERVICES) or value is _GLOBAL_GENERATOR:
+        if isinstance(value, _IGNORED_STATE) or value is _GLOBAL_GENERATOR:
             return "service", kind
         return self._code(value) or _data(value) or self._object(value)
 
@@ -135,19 +137,20 @@ class _Hasher:
         return [[key for key, _ in pairs], [value for _, value in pairs]]
 
     def _key(self, member: Any) -> bytes:
-        """A hash that does not depend on which members of the set came before."""
+        """Hash a set's member or a dict's key in a cache of its own, so order cannot matter."""
         if type(member) in _SCALARS:
             return marshal.dumps(member, _MARSHAL)
-        self.done = self.done.new_child()
+        self.cache = self.cache.new_child()
         try:
             return self.hash(member)
         finally:
-            self.done = self.done.parents
+            self.cache = self.cache.parents
 
     def _is_own(self, module: str) -> bool:
         return _package(module) in self.packages or not is_library(module)
 
     def _code(self, value: Any) -> Iterable[Any] | None:
+        """The parts of a class, a function, a method or a module."""
         match value:
             case type() if self._is_own(value.__module__):
                 return "class", value.__name__, type(value), value.__bases__, _body(value)
@@ -181,7 +184,7 @@ class _Hasher:
             yield from (function.__code__, globals_used(function, self._is_own))
         else:
             yield _name(module, function.__code__.co_qualname)  # not one that `wraps` copied
-            # These keep their behavior when their code changes.
+            # Ours and the standard library's count by name: their behavior outlasts their code.
             if _package(module) not in ("bsp_dask", *sys.stdlib_module_names):
                 yield function.__code__
             if "<" not in function.__code__.co_qualname:  # neither a closure nor a lambda
@@ -194,6 +197,7 @@ class _Hasher:
                 yield None
 
     def _object(self, value: Any) -> Iterable[Any]:
+        """The parts of any other object, mostly by the pickle protocol."""
         kind = type(value)
         if isinstance(value, Enum):
             return kind, value.name, value.value
@@ -216,7 +220,7 @@ class _Hasher:
 
 
 def _items(items: Collection[Any]) -> Iterable[Any]:
-    """Scalars are hashed in one piece."""
+    """The parts of a sequence. One of scalars is hashed in one piece, for speed."""
     kinds = {*map(type, items)}
     if kinds <= _SCALARS:
         return None, marshal.dumps([*items], _MARSHAL)
@@ -290,7 +294,7 @@ def _body(kind: type) -> dict[str, Any]:
 
 
 def _declared(value: Any) -> dict[str, Any]:
-    """Of our own objects, such as `Min(a=, b=)`, whose fields have an order.
+    """The attributes of one of our objects, such as `Min(a=, b=)`. Its dicts keep their order.
 
     Options that are unset are left out, so that a release can add one without changing any hash.
     Finished folders hold these hashes, so the names of the classes and attributes must not change.
@@ -310,7 +314,7 @@ def _uncached(value: Any, state: Mapping[Any, Any]) -> dict[Any, Any]:
 
 
 def _name(module: str, name: str) -> str:
-    """Our own definitions may move from one module to another."""
+    """Our own definitions are named without their module, so that they can move."""
     return f"bsp_dask.{name}" if _package(module) == "bsp_dask" else f"{module}.{name}"
 
 
