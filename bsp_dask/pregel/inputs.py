@@ -1,8 +1,6 @@
 """What the compute tasks of a superstep read, besides their own vertices and messages."""
 
-from collections.abc import Callable, Iterator, Mapping
-from functools import partial
-from itertools import chain, islice
+from collections.abc import Iterator
 from operator import attrgetter
 from typing import Any
 
@@ -19,7 +17,7 @@ from bsp_dask.pregel.model.types import distinct_keys
 from bsp_dask.pregel.state import State
 from bsp_dask.pregel.totals import latest_aggregates
 from bsp_dask.runtime import Parts, each
-from bsp_dask.runtime.parts import merge
+from bsp_dask.runtime.parts import zipped
 from bsp_dask.runtime.shipping import Shipped
 
 
@@ -33,7 +31,7 @@ def instructions_for(state: State, call: Call) -> Shipped[Instructions]:
 def topology_of(state: State) -> Parts[Topology]:
     """The out-edges, and the extras that the program has used so far, built if need be."""
     extras: dict[str, Parts[Any]] = {name: state.graph.extra(name) for name in sorted(state.extras)}
-    return _zip(Topology, out_edges=state.graph.edges, **extras)
+    return zipped(Topology, out_edges=state.graph.edges, **extras)
 
 
 def answers_for(state: State, call: Call) -> Iterator[Parts[Answer]]:
@@ -47,20 +45,10 @@ def answers_for(state: State, call: Call) -> Iterator[Parts[Answer]]:
             along = sides(ask.along or "out", graph.layout.directed)
             edges = [graph.edges if side == "out" else graph.extra("in") for side in along]
             keys = each("keys", _neighbor_keys, graph.layout, *edges)
-        yield _zip(Answer, keys=keys, columns=values_at(vertices, graph.layout, keys, ask.columns))
+        yield zipped(
+            Answer, keys=keys, columns=values_at(vertices, graph.layout, keys, ask.columns)
+        )
 
 
 def _neighbor_keys(layout: PartitionLayout, *edges: Adjacency) -> np.ndarray:
     return distinct(*(side.slot_keys(layout) for side in edges))[0]
-
-
-def _zip(make: Callable[..., Any], **named: Parts[Any]) -> Parts[Any]:
-    """`make(name=value, ...)` for each partition. Like `Parts.view`, it costs no task."""
-    keys = [[*chain(*several)] for several in zip(*(parts.keys for parts in named.values()))]
-    readers = {name: (parts.reader, len(parts.keys[0])) for name, parts in named.items()}
-    return Parts(merge(named.values()), keys, partial(_read_zipped, make, readers))
-
-
-def _read_zipped(make: Any, readers: Mapping[str, Any], partition: int, *values: Any) -> Any:
-    rest = iter(values)
-    return make(**{name: read(partition, *islice(rest, n)) for name, (read, n) in readers.items()})

@@ -1,7 +1,8 @@
 """The barrier and what surrounds it. Nothing here knows of graphs."""
 
-from bsp_dask.runtime.barrier import barrier, cut, gather, persist
+from bsp_dask.runtime.barrier import barrier, gather, persist
 from bsp_dask.runtime.cluster import active_client, count_cores, log
+from bsp_dask.runtime.lineage import cut
 from bsp_dask.runtime.parts import Each, Parts, concatenate, each, exchange
 from bsp_dask.runtime.recovery import LOSSES, Durable, Lost, Recovery, recovering
 from bsp_dask.runtime.sizes import Sized

@@ -1,7 +1,5 @@
 """The barrier: one `dask.persist`, and a wait for the totals."""
 
-import uuid
-import weakref
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,19 +8,16 @@ from typing import Any, TypeVar
 import dask
 import dask.threaded
 from dask.task_spec import DataNode, Task
-from distributed import Client, Future, Variable, get_client
+from distributed import Client, Future
 
 from bsp_dask.runtime.cluster import active_client, connected, count_workers, roster
-from bsp_dask.runtime.parts import Each, Parts, each, merge
-from bsp_dask.runtime.placement import anchored as _anchored
-from bsp_dask.runtime.placement import fresh_keys, pinning
+from bsp_dask.runtime.parts import Parts, each, merge
+from bsp_dask.runtime.placement import anchored, fresh_keys, pinning
 from bsp_dask.runtime.recovery import Lost
 from bsp_dask.runtime.waiting import wait_for
 
 T = TypeVar("T")
 
-# How long a cluster that lost a worker may sit idle before its tasks count as stranded.
-STRANDED_SECONDS = 3.0
 # A client sends at most one batch of messages every 10 ms. Finished futures are released this much
 # later, so that their release does not delay the next barrier's tasks.
 LINGER_SECONDS = 0.008
@@ -43,7 +38,7 @@ def barrier(*keep: Parts[Any], totals: Parts[T]) -> tuple[list[Parts[Any]], list
     held = _persist(graph, [*dict.fromkeys(key for p in keep for key in _keys(p)), *packs], client)
     packed = [held.pop(key) for key in packs]
     if client:
-        futures, packed = packed, wait_for(client, packed, held.values(), STRANDED_SECONDS)
+        futures, packed = packed, wait_for(client, packed, held.values())
         loop: Any = client.loop
         loop.add_callback(loop.call_later, LINGER_SECONDS, _nothing, [futures, graph])
     else:
@@ -71,7 +66,7 @@ def _persist(graph: Mapping[Any, Any], keys: list[Any], client: Client | None) -
         serial = dask.config.get("scheduler", None) in ("sync", "synchronous", "single-threaded")
         return submit(_Collection(graph, keys), scheduler="sync" if serial else "threads")[0]
     with connected(client), pinning(list(roster(client))):
-        return submit(_Collection(_anchored(graph), keys), scheduler=client)[0]
+        return submit(_Collection(anchored(graph), keys), scheduler=client)[0]
 
 
 @dataclass
@@ -110,50 +105,3 @@ def _pack(*values: T) -> tuple[T, ...]:
 
 def _nothing(value: Any) -> None:
     return None
-
-
-def cut(parts: Parts[T]) -> Parts[T]:
-    """The same persisted values, without the record of how they were computed.
-
-    The scheduler keeps every task that led to a value. So each worker scatters its own values to
-    itself, which moves no data. If such a value is lost, the next barrier raises one of `LOSSES`.
-    """
-    client = active_client()
-    if not client or all(key[0] == "bsp-kept" for keys in parts.keys for key in keys):
-        return parts
-    keys = fresh_keys("kept", len(parts))
-    variables = [Variable(f"bsp-cut-{uuid.uuid4().hex}", client) for _ in keys]
-    names = [variable.name for variable in variables]
-    try:
-        offers: Parts[Any] = persist(each("cut", _Offer, parts, Each(keys), Each(names)))
-        with connected(client):
-            futures = [*map(_accept, variables)]
-    finally:
-        for variable in variables:
-            variable.delete()
-    return replace(offers, graph=dict(zip(keys, futures)), keys=[[key] for key in keys])
-
-
-class _Offer:
-    """A scattered value, which a variable holds until the driver has a future of its own."""
-
-    def __init__(self, value: Any, key: Any, name: str) -> None:
-        try:
-            client = get_client()
-            variable = Variable(name, client)
-            variable.set(client.scatter({key: value})[key])
-        except Exception as error:
-            raise Lost(f"a worker could not reach the scheduler: {error!r}") from error
-        # The variable would outlive a killed driver, but this object is freed with its other data.
-        self._withdrawal = weakref.finalize(self, variable.delete)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        self._withdrawal.detach()  # a spilled or moved offer must keep its variable
-        return tuple, ()
-
-
-def _accept(variable: Variable) -> Future:
-    try:
-        return variable.get(timeout=1)  # it has been set, so there is nothing to wait for
-    except TimeoutError:
-        raise Lost("a worker left during a cut") from None

@@ -7,6 +7,7 @@ from collections import UserDict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain, islice
 from typing import Any, Generic, TypeVar
 
 import dask.dataframe as dd
@@ -102,6 +103,13 @@ def concatenate(*several: Parts[U]) -> Parts[U]:
     return Parts(merge(several), [keys for parts in several for keys in parts.keys], _only)
 
 
+def zipped(make: Callable[..., Any], **named: Parts[Any]) -> Parts[Any]:
+    """`make(name=value, ...)` for each partition. Like `Parts.view`, it costs no task."""
+    keys = [[*chain(*several)] for several in zip(*(parts.keys for parts in named.values()))]
+    readers = {name: (parts.reader, len(parts.keys[0])) for name, parts in named.items()}
+    return Parts(merge(named.values()), keys, partial(_read_zipped, make, readers))
+
+
 def exchange(
     name: str, outboxes: Parts[Mapping[int, U]], count: int, *, bulk: bool = False
 ) -> Parts[dict[int, U]]:
@@ -172,3 +180,8 @@ class _Named(UserDict[Any, Any]):
 
     def __dask_tokenize__(self) -> Any:
         return self.name
+
+
+def _read_zipped(make: Any, readers: Mapping[str, Any], partition: int, *values: Any) -> Any:
+    rest = iter(values)
+    return make(**{name: read(partition, *islice(rest, n)) for name, (read, n) in readers.items()})

@@ -12,14 +12,15 @@ from bsp_dask.errors import ClusterError
 from bsp_dask.runtime.cluster import connected, log, roster, worker_timeout
 from bsp_dask.runtime.recovery import LOSSES, Lost
 
+# How long a cluster that lost a worker may sit idle before its tasks count as stranded.
+STRANDED_SECONDS = 3.0
 
-def wait_for(
-    client: Client, futures: Sequence[Future], others: Iterable[Future], grace: float
-) -> list[Any]:
+
+def wait_for(client: Client, futures: Sequence[Future], others: Iterable[Future]) -> list[Any]:
     """The values of `futures`. On a failure, they and `others` are released."""
     workers = set(roster(client, max_age=float("inf")))
     try:
-        return _gather(client, futures, workers, grace)
+        return _gather(client, futures, workers)
     except BaseException as error:
         for future in (*futures, *others):
             future.release()
@@ -30,9 +31,7 @@ def wait_for(
         raise
 
 
-def _gather(
-    client: Client, futures: Sequence[Future], workers: set[str], grace: float
-) -> list[Any]:
+def _gather(client: Client, futures: Sequence[Future], workers: set[str]) -> list[Any]:
     """`client.gather`, which could wait for ever, with a check of the workers every second."""
 
     async def collect() -> list[Any]:
@@ -46,7 +45,7 @@ def _gather(
         shrunk, now = _any_left(client, workers), time.monotonic()
         if _is_busy(client):
             busy_at = warned_at = now
-        elif shrunk and now - busy_at > grace:
+        elif shrunk and now - busy_at > STRANDED_SECONDS:
             raise Lost("tasks were left waiting for a worker that is gone")
         elif now - busy_at > worker_timeout():
             raise ClusterError(

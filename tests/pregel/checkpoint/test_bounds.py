@@ -1,7 +1,6 @@
 """A long run holds no more than a short one, and a dropped run holds nothing."""
 
 import gc
-import importlib
 from dataclasses import dataclass
 from importlib import import_module
 
@@ -9,12 +8,11 @@ import pandas as pd
 import pytest
 
 import bsp_dask as bsp
-from bsp_dask.runtime import Each, each
+from bsp_dask.runtime import Each, each, gather, lineage, persist
 from tests.pregel.checkpoint.cluster import no_collector, until
 from tests.pregel.checkpoint.programs import Mixer, mixed, tangle, values
 
-loop = importlib.import_module("bsp_dask.pregel.run")  # `bsp_dask.pregel.run` is the function
-
+loop = import_module("bsp_dask.pregel.run")  # the package has a function of that name
 EDGES = tangle(200)
 
 
@@ -100,11 +98,10 @@ def test_a_cut_that_the_driver_never_finishes_is_freed(client, monkeypatch):
     def die(variable):
         raise KeyboardInterrupt
 
-    barrier = import_module("bsp_dask.runtime.barrier")
-    monkeypatch.setattr(barrier, "_accept", die)
-    monkeypatch.setattr(barrier.Variable, "delete", lambda variable: None)  # in this process alone
+    monkeypatch.setattr(lineage, "_accept", die)
+    monkeypatch.setattr(lineage.Variable, "delete", lambda variable: None)  # in this process alone
     with pytest.raises(KeyboardInterrupt):
-        barrier.cut(barrier.persist(each("number", int, Each("12"))))
+        lineage.cut(persist(each("number", int, Each("12"))))
     gc.collect()
     until(lambda: held(client) == (0, 0, 0), 20)
 
@@ -114,11 +111,10 @@ def test_a_cut_survives_being_spilled(client, monkeypatch):
         while dask_worker.data.fast:
             dask_worker.data.evict()
 
-    barrier = import_module("bsp_dask.runtime.barrier")
-    accept = barrier._accept
-    monkeypatch.setattr(barrier, "_accept", lambda offer: client.run(spill) and accept(offer))
-    kept = barrier.cut(barrier.persist(each("number", int, Each("12"))))
-    assert barrier.gather(kept) == [1, 2]
+    accept = lineage._accept
+    monkeypatch.setattr(lineage, "_accept", lambda offer: client.run(spill) and accept(offer))
+    kept = lineage.cut(persist(each("number", int, Each("12"))))
+    assert gather(kept) == [1, 2]
 
 
 def test_a_failed_run_frees_all_it_held(client):

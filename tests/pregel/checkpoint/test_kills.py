@@ -1,6 +1,5 @@
 """Workers are killed, retired and added while a job runs."""
 
-import importlib
 import random
 import threading
 import time
@@ -14,6 +13,7 @@ import pytest
 from distributed import Client
 
 import bsp_dask as bsp
+from bsp_dask.runtime import waiting
 from tests.pregel.checkpoint.cluster import (
     Watcher,
     kill_and_wait,
@@ -25,8 +25,7 @@ from tests.pregel.checkpoint.cluster import (
 )
 from tests.pregel.checkpoint.programs import Mixer, mixed, tangle, values
 
-loop = importlib.import_module("bsp_dask.pregel.run")  # `bsp_dask.pregel.run` is the function
-
+loop = import_module("bsp_dask.pregel.run")  # the package has a function of that name
 EDGES = tangle()
 barrier = import_module("bsp_dask.runtime.barrier")  # the package has a function of that name
 
@@ -179,8 +178,8 @@ def test_a_recovered_run_frees_all_it_held(client):
 
 
 def test_tasks_that_wait_for_a_dead_worker_are_noticed(client, monkeypatch, caplog):
-    monkeypatch.setattr(barrier, "_anchored", dict)  # which would keep them from being stranded
-    monkeypatch.setattr(barrier, "STRANDED_SECONDS", 0.5)
+    monkeypatch.setattr(barrier, "anchored", dict)  # which would keep them from being stranded
+    monkeypatch.setattr(waiting, "STRANDED_SECONDS", 0.5)
     with killing(client, "number", everyone=True):
         assert graph().num_edges == len(EDGES)
     assert "recovering" in caplog.text
