@@ -122,6 +122,7 @@ OUTPUT = _section(
         "Without it there is only a summary.",
         metavar="PATH",
     ),
+    Flag("--format", "Write a Delta table.", type=click.Choice(["delta"])),
     Flag("--overwrite", "Replace an earlier result.", is_flag=True),
     Flag("-q --quiet", "Leave out progress and notes.", is_flag=True),
 )

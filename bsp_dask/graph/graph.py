@@ -10,21 +10,20 @@ from typing import Any, get_args
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from bsp_dask.errors import Error
-from bsp_dask.graph import networkx
+from bsp_dask.graph import id_types, networkx
 from bsp_dask.graph.build.columns import find_weight, rename_roles, require_column
 from bsp_dask.graph.build.shuffle import build
 from bsp_dask.graph.derive import contraction, filters, neighborhood, simplify, vertex_columns
 from bsp_dask.graph.derive.filters import Condition
-from bsp_dask.graph.frames import Frame, require_frame, tables_of, to_frame, vertex_tables_of
+from bsp_dask.graph.frames import to_frame
+from bsp_dask.graph.inputs import Frame, require_frame, tables_of, vertex_tables_of
 from bsp_dask.graph.layout import Direction, Id
-from bsp_dask.graph.lookup import keys_of
 from bsp_dask.graph.merging import Duplicates, How
 from bsp_dask.graph.partitioned import Partitioned, check_weights
 from bsp_dask.graph.repeatable import GraphRecipe, RepeatableGraph, RepeatableTables
-from bsp_dask.runtime import Durable, Each, each, gather, recovering
+from bsp_dask.runtime import Durable, each, gather, recovering
 from bsp_dask.runtime.wording import counted
 
 
@@ -139,26 +138,12 @@ class Graph:
 
     @property
     def id_type(self) -> type:
-        """`int` or `str`."""
-        return int if pa.types.is_integer(self._id_type) else str
+        """The Python type of an id, such as `int` or `str`."""
+        return id_types.python_type(self._id_type)
 
     def keys(self, ids: Iterable[Id], role: str = "vertex") -> np.ndarray:
         """The keys of a few ids. An unknown id is an error, whose message calls it a `role`."""
-        ids = [id.item() if isinstance(id, np.generic) else id for id in ids]
-        known = sorted({id for id in ids if self._could_hold(id)})
-
-        def look_up() -> np.ndarray:
-            graph = self._partitioned
-            asked = each("ids", pa.array, Each([known]), self._id_type)
-            return gather(keys_of(graph.vertices, graph.layout, asked))[0]
-
-        keys = dict(zip(known, recovering(look_up)))
-        for id in ids:
-            if not self._could_hold(id) or keys[id] < 0:
-                kind = "integers" if self.id_type is int else "strings"
-                hint = "Check the id" if isinstance(id, self.id_type) else f"Its ids are {kind}"
-                raise Error(f"The {role} {id!r} is not in the graph. {hint}.")
-        return np.array([keys[id] for id in ids], np.int64)
+        return id_types.keys_of_ids(self._durable.get, self._id_type, ids, role)
 
     def require_weights(self) -> None:
         """Refuse weights that are negative, infinite or missing."""
@@ -192,7 +177,7 @@ class Graph:
             raise Error(f"hops must be an integer of 0 or more, not {hops!r}.")
         if direction not in get_args(Direction):
             raise Error(f"direction must be 'out', 'in' or 'both', not {direction!r}.")
-        several = isinstance(ids, Iterable) and not isinstance(ids, str)
+        several = isinstance(ids, Iterable) and not isinstance(ids, str | bytes)
         keys = self.keys(ids if several else [ids])
         return self._derive(neighborhood.neighborhood, keys, hops, direction)
 
@@ -257,16 +242,6 @@ class Graph:
             return operation(graph, *arguments)
 
         return Graph._of(recipe)
-
-    def _could_hold(self, id: Any) -> bool:
-        if self.id_type is str:
-            return isinstance(id, str)
-        limits = np.iinfo(self._id_type.to_pandas_dtype())
-        return (
-            isinstance(id, Integral)
-            and not isinstance(id, bool)
-            and limits.min <= int(id) <= limits.max
-        )
 
     def __repr__(self) -> str:
         kind = "weighted, " * self.weighted + ("directed" if self.directed else "undirected")

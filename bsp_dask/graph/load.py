@@ -7,8 +7,8 @@ import pyarrow as pa
 from bsp_dask.errors import Error
 from bsp_dask.graph.build.chunks import Abort
 from bsp_dask.graph.build.shuffle import build
-from bsp_dask.graph.frames import Frame, vertex_tables_of
 from bsp_dask.graph.graph import Graph
+from bsp_dask.graph.inputs import Frame, vertex_tables_of
 from bsp_dask.graph.merging import Duplicates
 from bsp_dask.graph.partitioned import Partitioned
 from bsp_dask.runtime import Each, each, recovering

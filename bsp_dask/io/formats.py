@@ -1,13 +1,11 @@
 """Choosing the source that reads some files. A new input format is added here."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 
-from bsp_dask.errors import Error
 from bsp_dask.io.files import File
 from bsp_dask.io.parquet.source import ParquetSource, is_parquet
-from bsp_dask.io.selection import Request, VertexRequest
+from bsp_dask.io.selection import Request
 from bsp_dask.io.source import Source
 from bsp_dask.io.text.options import TextOptions
 from bsp_dask.io.text.source import TextSource
@@ -22,11 +20,3 @@ def open_source(files: Sequence[File], request: Request, options: TextOptions) -
     if is_parquet(files[0]) or any(file.path.lower().endswith(".parquet") for file in files):
         return recovering(partial(ParquetSource, files, request))
     return recovering(partial(TextSource, files, request, options))
-
-
-def open_vertices(files: Sequence[File], options: TextOptions) -> Source:
-    """The header and separator given for the edges hold here only where the file leaves a doubt."""
-    try:
-        return open_source(files, VertexRequest(), replace(options, header=None, separator=None))
-    except Error:
-        return open_source(files, VertexRequest(), options)

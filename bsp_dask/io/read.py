@@ -1,6 +1,7 @@
 """`read_graph`: find the files, open them as sources, and load their pieces as a graph."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,15 +12,15 @@ import pyarrow.compute as pc
 
 from bsp_dask.errors import Error
 from bsp_dask.graph.build.chunks import Abort
-from bsp_dask.graph.frames import Frame
 from bsp_dask.graph.graph import Graph
+from bsp_dask.graph.inputs import Frame
 from bsp_dask.graph.load import from_pieces
 from bsp_dask.graph.merging import Duplicates
 from bsp_dask.io.direction import check_direction
-from bsp_dask.io.files import find
 from bsp_dask.io.filters import parse
-from bsp_dask.io.formats import open_source, open_vertices
+from bsp_dask.io.formats import open_source
 from bsp_dask.io.guess import Guess, table_or_abort
+from bsp_dask.io.locations import open_location
 from bsp_dask.io.parquet.source import MOST_ROWS
 from bsp_dask.io.selection import EdgeRequest, VertexRequest
 from bsp_dask.io.source import Declared, Piece, Source
@@ -85,7 +86,7 @@ def read_graph(
     merged = [n for n in duplicates if n != "weight"] if isinstance(duplicates, Mapping) else []
     request = EdgeRequest(src, dst, weight, columns or (), parse(filters), merged, directed is None)
     options = TextOptions.checked(header, separator, decimal, encoding)
-    edges = open_source(find(path, storage_options), request, options)
+    edges = open_location(path, request, options, storage_options)
     declared = edges.declared
     if directed is None:
         directed = declared.directed
@@ -95,7 +96,9 @@ def read_graph(
     frame = vertices if isinstance(vertices, Frame) else None
     listed: Source | None = None
     if vertices is not None and frame is None:
-        listed = open_vertices(find(vertices, storage_options), options)
+        listed = _open_vertices(vertices, VertexRequest(), options, storage_options)
+    elif vertices is None and edges.vertices:
+        listed = edges.vertices
     elif vertices is None and declared.vertices:
         listed = open_source([declared.vertices], VertexRequest(), TextOptions(header=False))
     elif vertices is None and declared.num_vertices:
@@ -105,6 +108,18 @@ def read_graph(
     if vertices is None:
         check_listed(declared, graph.num_vertices)
     return graph
+
+
+def _open_vertices(
+    location: Location, request: VertexRequest, options: TextOptions, storage: StorageOptions
+) -> Source:
+    """The header and separator given for the edges hold here only where the file leaves a doubt."""
+    try:
+        return open_location(
+            location, request, replace(options, header=None, separator=None), storage
+        )
+    except Error:
+        return open_location(location, request, options, storage)
 
 
 def _load(

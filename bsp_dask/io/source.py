@@ -22,6 +22,8 @@ class Declared:
     mirrored: bool = False  # as a directed graph, it has each listed edge both ways
     multiple: str = ""  # what repeated rows are, if each counts: "amounts" or "ratings"
     num_vertices: int | None = None  # numbered from 1
+    types: tuple[str, str] | None = None  # of the ends, if each end has its own ids
+    num_targets: int | None = None  # with `types`; `num_vertices` then counts the sources
     num_rows: int | None = field(default=None, compare=False)  # each file of a folder has its own
     exact_count: bool = False  # or else publishers differ on counting an undirected edge twice
     vertices: File | None = None
@@ -36,6 +38,7 @@ class Source(ABC):
     format: str  # for `graph.description`
     selection: Selection
     declared = Declared()
+    vertices: "Source | None" = None  # those that the file of the edges lists too
     has_string_ids = False  # known without reading any rows
 
     @abstractmethod

@@ -16,7 +16,8 @@ import pyarrow as pa
 from bsp_dask.errors import Error
 from bsp_dask.graph import Graph
 from bsp_dask.graph.derive.vertex_columns import attach, route, rows_of
-from bsp_dask.graph.frames import Frame, to_frame, vertex_tables_of
+from bsp_dask.graph.frames import to_frame
+from bsp_dask.graph.inputs import Frame, vertex_tables_of
 from bsp_dask.graph.partitioned import Partitioned
 from bsp_dask.graph.repeatable import RepeatableTables
 from bsp_dask.kernels.columns import from_table, put, take, to_table

@@ -21,7 +21,7 @@ from fsspec.implementations.local import LocalFileSystem
 
 from bsp_dask.errors import Error
 from bsp_dask.graph.conditions.compare import is_text
-from bsp_dask.graph.frames import require_frame, to_table
+from bsp_dask.graph.inputs import require_frame, to_table
 from bsp_dask.graph.schemas import unify
 from bsp_dask.io.write.spreadsheet import write_csv
 from bsp_dask.io.write.target import MARK, PART, Target, approved
