@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from typing import Any
 
 from bsp_dask.errors import Error
 from bsp_dask.io.files import File, find
@@ -27,7 +28,7 @@ def open_location(
 
 
 def _as_list(location: Location | Sequence[Location]) -> Sequence[Location]:
-    locations = location if isinstance(location, list | tuple) else [location]
+    locations: Sequence[Any] = location if isinstance(location, list | tuple) else [location]
     if not locations:
         raise Error("The list of paths is empty. Name at least one file or folder.")
     for each in locations:
