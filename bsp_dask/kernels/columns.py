@@ -23,6 +23,11 @@ def whole(array: pa.Array | pa.ChunkedArray) -> pa.Array:
     return array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
 
 
+def storage(array: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    """The array without its extension type, such as UUID, for which Arrow has few functions."""
+    return array.cast(getattr(array.type, "storage_type", array.type))
+
+
 def from_arrow(array: pa.Array | pa.ChunkedArray) -> Column:
     array = whole(array)
     plain = is_number(array.type) and not array.null_count

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bsp_dask.kernels.columns import bits, take, whole
+from bsp_dask.kernels.columns import bits, storage, take, whole
 from bsp_dask.kernels.hashing import mix
 from bsp_dask.kernels.jit import AHEAD, inline, kernel, prefetch
 from bsp_dask.kernels.sorting import offsets_of, owners
@@ -61,11 +61,18 @@ def distinct_ids(*arrays: pa.Array | pa.ChunkedArray) -> tuple[pa.Array, np.ndar
     if pa.types.is_integer(type):
         values, codes = distinct(*(chunk.to_numpy() for chunk in chunks))
         return pa.array(values), codes
-    return _distinct_strings([chunk for chunk in chunks if len(chunk)])
+    chunks = [storage(chunk) for chunk in chunks if len(chunk)]
+    if pa.types.is_decimal(type):
+        values, codes = _distinct_strings([chunk.view(pa.binary(16)) for chunk in chunks])
+        order = pc.sort_indices(values.view(type)).to_numpy()
+        return values.view(type).take(order), _renumber(codes, order)
+    values, codes = _distinct_strings(chunks)
+    return values.cast(type), codes
 
 
 def find(ids: pa.Array, wanted: pa.Array) -> np.ndarray:
     """The position of each of `wanted` among distinct `ids`, or -1."""
+    ids, wanted = storage(ids), storage(wanted)
     if len(wanted) >= len(ids) // 8:
         return _positions(ids, wanted)
     # Building a hash table costs several times what probing one does, so build the small one.

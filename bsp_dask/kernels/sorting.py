@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bsp_dask.kernels.columns import Column, Columns, bits, section_all, to_arrow
+from bsp_dask.kernels.columns import Column, Columns, bits, section_all, storage, to_arrow
 from bsp_dask.kernels.hashing import hash_column
 from bsp_dask.kernels.jit import AHEAD, kernel, prefetch
 
@@ -89,7 +89,7 @@ def spans(starts: np.ndarray, offsets: np.ndarray) -> np.ndarray:
 
 def order_by(*columns: Column) -> np.ndarray:
     """An order of rows that depends on their values alone. Nested values are ordered by hash."""
-    arrays = (a.cast(getattr(a.type, "storage_type", a.type)) for a in map(to_arrow, columns))
+    arrays = (storage(to_arrow(column)) for column in columns)
     keys = [hash_column(a) if pa.types.is_nested(a.type) else a for a in arrays]
     table = pa.table({str(i): key for i, key in enumerate(keys)})
     order = pc.sort_indices(table, [(name, "ascending") for name in table.column_names])
@@ -104,7 +104,7 @@ def ranks(column: Column) -> np.ndarray:
         # The bits of a float's magnitude order as it does. -0.0 equals 0.0, and NaN is greatest.
         sizes = np.abs(column, dtype=np.float64).view(np.int64)
         return np.where(np.isnan(column), _NAN, np.where(column < 0, -sizes, sizes))
-    return pc.rank(to_arrow(column), tiebreaker="dense").to_numpy().astype(np.int64)
+    return pc.rank(storage(to_arrow(column)), tiebreaker="dense").to_numpy().astype(np.int64)
 
 
 @kernel

@@ -161,7 +161,7 @@ IDS = pd.DataFrame({"id": [1, 2]})
     [
         ({"a": [1, None], "dst": [2, 2]}, {"src": "a"}, "'a' has a null id"),
         ({"src": ["x"], "dst": [None]}, {}, "'dst' has a null id"),
-        ({"src": [1.5], "dst": [2.0]}, {}, "'src' holds double.*integers or strings"),
+        ({"src": [1.5], "dst": [2.0]}, {}, "'src' holds double, such as 1.5.*fraction"),
         ({"src": ["x"], "dst": [2]}, {}, "'src' holds strings.*'dst' holds integers"),
         ({"src": ["x", 1], "dst": [2, 3]}, {}, "'src' does not hold one type"),
         ({"src": [-1], "dst": [2**63]}, {}, "No integer type holds both"),

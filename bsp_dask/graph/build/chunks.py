@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from bsp_dask.errors import Error
-from bsp_dask.graph.build.columns import IdSpan, as_weights, check_ids, common_id_type, plain
+from bsp_dask.graph.build.columns import IdSpan, as_weights, cast_ids, plain, span_of
+from bsp_dask.graph.build.numbering import number_ends
 from bsp_dask.graph.repeatable import PieceChanged
 from bsp_dask.graph.schemas import observed, unify
 from bsp_dask.kernels.hashing import chain, checksum, checksum_pairs, hash_column
@@ -65,24 +65,14 @@ def number_ids(
 ) -> Chunk | Abort:
     if isinstance(table, Abort):
         return table
-    table = pa.table({name: plain(table[name]) for name in table.column_names})
-    for end in ends:
-        check_ids(table[end], names.get(end, end), table)
-    types = {table[end].type for end in ends}
-    if len(types) == 1 and table.num_rows:
-        (id_type,) = types
-    else:
-        id_type = common_id_type(_span(names.get(end, end), table[end]) for end in ends)
-    arrays = [table[end].cast(id_type) if table.num_rows else pa.array([], id_type) for end in ends]
-    ids, codes = distinct_ids(*arrays)
-
-    columns = {name: table[name] for name in table.column_names if name not in ends}
+    ids, codes = number_ends(table, ends, names)
+    columns = {name: plain(table[name]) for name in table.column_names if name not in ends}
     float32_weights = False
     if "weight" in columns and len(ends) == 2:
         float32_weights = columns["weight"].type == pa.float32()
         weights = as_weights(columns.pop("weight"), names.get("weight", "weight"))
         columns = {"weight": weights, **columns}
-    chunk = Chunk(ids, tuple(np.split(codes, len(ends))), pa.table(columns), float32_weights)
+    chunk = Chunk(ids, codes, pa.table(columns), float32_weights)
     return replace(chunk, digest=_digest(chunk)) if check else chunk
 
 
@@ -95,7 +85,7 @@ def conform(chunk: Chunk | Abort, expected: Expected) -> Chunk:
         columns = pa.table({f.name: _cast(chunk.columns, f, rows) for f in expected.schema})
     except pa.ArrowInvalid as error:
         raise Error(f"A column differs in type between parts of the input: {error}.") from None
-    return replace(chunk, ids=chunk.ids.cast(expected.id_type), columns=columns)
+    return replace(chunk, ids=cast_ids(chunk.ids, expected.id_type), columns=columns)
 
 
 def summarise(chunk: Chunk | Abort, name: str) -> ChunkSummary | Abort:
@@ -108,7 +98,7 @@ def summarise(chunk: Chunk | Abort, name: str) -> ChunkSummary | Abort:
         costs += [rows, rows]
     return ChunkSummary(
         rows,
-        _span(name, chunk.ids),
+        span_of(chunk.ids, name),
         observed(chunk.columns),
         chunk.ids.take(np.concatenate(picks)),
         np.concatenate([np.full(len(p), cost / max(1, len(p))) for p, cost in zip(picks, costs)]),
@@ -127,7 +117,7 @@ def common_schema(summaries: Sequence[ChunkSummary]) -> pa.Schema:
 
 def choose_cuts(summaries: Sequence[ChunkSummary], id_type: pa.DataType, count: int) -> list[Any]:
     """Ids that cut the graph into `count` ranges of equal work, or fewer if it has too few ids."""
-    ids, codes = distinct_ids(*(summary.sample.cast(id_type) for summary in summaries))
+    ids, codes = distinct_ids(*(cast_ids(summary.sample, id_type) for summary in summaries))
     count = min(count, len(ids))
     if count < 2:
         return []
@@ -141,13 +131,6 @@ def choose_cuts(summaries: Sequence[ChunkSummary], id_type: pa.DataType, count: 
 
 def _spread(size: int) -> np.ndarray:
     return np.linspace(0, size - 1, min(size, SAMPLES)).round().astype(np.int64)
-
-
-def _span(name: str, ids: pa.Array) -> IdSpan:
-    if not len(ids):
-        return IdSpan(name, ids.type, None, None)
-    extremes = pc.min_max(ids)
-    return IdSpan(name, ids.type, extremes["min"].as_py(), extremes["max"].as_py())
 
 
 def _cast(table: pa.Table, field: pa.Field, rows: int) -> pa.Array:
