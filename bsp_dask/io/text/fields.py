@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import reduce
-from itertools import islice
+from itertools import chain, islice
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -87,17 +87,49 @@ class LineBlock:
         with suppress(pa.ArrowInvalid):
             return self._read()
         with suppress(pa.ArrowInvalid):  # some programs end each row with a separator
-            row = rf"{self._field}(?:{self._sep}{self._field}){{{width - 1}}}"
-            self._replace(rf'(?m)^({row})(?:{self._sep}(?: *|""))*$', r"\1")
+            self._trim_rows()
             return self._read()
-        wrong = (row for row in self._rows() if len(row.cells) != width)
-        line, _, cells = next(wrong, (0, 0, []))
+        data, fewest = self._data, self._fewest_fields()
+        if fewest < width and not self._is_cut_short():  # others leave out empty fields there
+            row = rf"{self._field}(?:{self._sep}{self._field}){{{fewest - 1},}}"
+            padding = self.layout.separator.replace("\\", r"\\") * (width - fewest)
+            with suppress(pa.ArrowInvalid):
+                self._replace(f"(?m)^({row})$", rf"\1{padding}")
+                self._trim_rows()
+                return self._read()
+            self._data = data
+        uneven = [row for row in self._rows() if len(row.cells) != width]
+        wrong = (row for row in uneven if len(row.cells) < fewest or any(row.cells[width:]))
+        line, _, cells = next(chain(wrong, uneven), (0, 0, []))
         raise LineError(
             line,
             f"has {'one field' if len(cells) == 1 else f'{len(cells)} fields'}, but the table has "
             f"{width}: {self.layout.separator.join(cells)[:80]!r}. Each line must be one edge, "
             "with comments only at the top. Check the line, and separator= (--separator).",
         )
+
+    def _trim_rows(self) -> None:
+        """Remove empty fields beyond the table's width."""
+        row = rf"{self._field}(?:{self._sep}{self._field}){{{len(self.layout.names) - 1}}}"
+        padding = rf'(?:{self._sep}(?: *|""))*'
+        # Any other row is matched too, so that no match begins inside its quotes.
+        other = rf"{self._field}(?:{self._sep}{self._field})*"
+        self._replace(rf"(?m)^(?:({row}){padding}|({other}))$", r"\1\2")
+
+    def _fewest_fields(self) -> int:
+        """A row must reach its ids. Between spaces, a short one may lack any of several fields."""
+        names, kept = self.layout.names, self.layout.selection.kept
+        if self.layout.separator == " " and not (self.layout.header and len(names) <= 3):
+            return len(names)
+        ids = {kept.get(role) for role in ("src", "dst", "id")}
+        return max((n for n, name in enumerate(names, 1) if name in ids), default=1)
+
+    def _is_cut_short(self) -> bool:
+        """Whether the only short row is the last, and has no line end."""
+        if self._data.endswith(b"\n"):
+            return False
+        short = (row for row in self._rows() if len(row.cells) < len(self.layout.names))
+        return all(row.stop > self._data.count(b"\n") for row in islice(short, 1))
 
     def _read(self) -> pa.Table:
         names = list(map(str, range(len(self.layout.names))))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 
+from bsp_dask.errors import Error
 from bsp_dask.io.files import File
 from bsp_dask.io.folders import with_outer_folders
 from bsp_dask.io.selection import EdgeRequest, FileColumns, Request, Selection
@@ -49,10 +50,31 @@ def examine(file: File, request: Request, options: TextOptions) -> TextLayout | 
         separator, names, header, skip = Head(file, lines, request, options).detect()
     first = [row.cells for row in islice(rows(lines, separator, skip), HEAD_ROWS)]
     file = with_outer_folders(file, request, names)
-    selection = request.select(FileColumns(file, names, lambda: first[:3]))
+    names = _told_apart(names, request)
+    try:
+        selection = request.select(FileColumns(file, names, lambda: first[:3]))
+    except Error as error:
+        if not (twice := [name for name in names if names.count(name) > 1]):
+            raise
+        raise Error(
+            f"{error}\nThe header has {twice[0]!r} more than once, so give such columns by number, "
+            "as in src=0, dst=1 (--src 0 --dst 1)."
+        ) from None
     bare = not (header or form.format) and options.header is None
     count = _possible_count(first) if bare and isinstance(request, EdgeRequest) else None
     return TextLayout(file, separator, names, header, skip, form, selection, count)
+
+
+def _told_apart(names: list[str], request: Request) -> list[str]:
+    """Call a column by its number if the request does so, and another has the same name."""
+    if not isinstance(request, EdgeRequest):
+        return names
+    further = [request.columns] if isinstance(request.columns, str) else request.columns
+    given = set(map(str, (request.src, request.dst, request.weight, *further)))
+    return [
+        str(n) if str(n) in given and names.count(name) > 1 else name
+        for n, name in enumerate(names)
+    ]
 
 
 def _possible_count(table: Sequence[Sequence[str]]) -> int | None:
