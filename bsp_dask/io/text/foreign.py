@@ -12,22 +12,13 @@ from bsp_dask.io.files import File
 _NETWORKX = "Read it with networkx.{}, and pass the graph to Graph.from_networkx"
 _TABLE = "and save its edges as CSV or Parquet, one edge in each row"
 _PARSE, _GEPHI = f"Parse it, {_TABLE}", f"Open it in Gephi, {_TABLE}"
-_COMMENTS = re.compile(r"(?:\s+|[#%].*|//.*|/\*(?s:.*?)\*/)*")
+COMMENTS = re.compile(r"(?:\s+|[#%].*|//.*|/\*(?s:.*?)\*/)*")
 
 # Each format's name, how it begins below any comments, and the remedy.
 _BEGINNINGS = [
-    ("Pajek", r"\*(vertices\s+\d|network\b)", _NETWORKX.format("read_pajek")),
-    ("GML", r"((creator|version)\s.*\n){0,2}\s*graph\s*\[", _NETWORKX.format("read_gml")),
-    ("GraphML", r"(<[?!][^>]*>\s*)*<graphml\b", _NETWORKX.format("read_graphml")),
-    ("GEXF", r"(<[?!][^>]*>\s*)*<gexf\b", _NETWORKX.format("read_gexf")),
     ("HTML", r"<(!doctype html|html|table)[\s>]", "If it is a download, check the address"),
     ("XML", r"<\?xml\s|<!doctype\s|<!--|<graph[\s>]", _PARSE),
-    (
-        "JSON Lines",
-        r'\{ *"[^"]*" *:.*\} *\n\{|\[[^],\n]*,[^]\n]*\] *\n',
-        f"Read it with pandas.read_json(lines=True), {_TABLE}",
-    ),
-    ("JSON", r'\{\s*"[^"]*"\s*:|\[\s*(\{\s*"|\[\s*["\d-])', _PARSE),
+    ("JSON", r'\{\s*"[^"]*"\s*:|\[\s*(\{\s*"|\[\s*["\d-])|\[[^],\n]*,[^]\n]*\] *\n', _PARSE),
     ("Python's notation", r"\[\s*\(|\([^(),\n]*,[^()\n]*\),? *\n|\{('[^']*'|\d+): ", _PARSE),
     (
         "DOT",
@@ -61,7 +52,7 @@ _COMMENTED = [
 
 def refuse_other_formats(file: File, lines: Sequence[str]) -> None:
     text = "\n".join(lines)
-    below = _COMMENTS.match(text).end()  # type: ignore[union-attr]
+    below = COMMENTS.match(text).end()  # type: ignore[union-attr]
     for start, formats in ((0, _COMMENTED), (below, _BEGINNINGS)):
         for name, pattern, remedy in formats:
             if re.compile(pattern, re.IGNORECASE).match(text, start):

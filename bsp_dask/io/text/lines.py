@@ -85,7 +85,7 @@ class Span:
                 raw = io.BytesIO(raw.read(stop - start))
             # Bad bytes are kept, as surrogates, until `_check` can say on which line they are.
             encoding = self.encoding or "utf-8-sig"
-            yield io.TextIOWrapper(_unpacked(self.file, raw), encoding, "surrogateescape")
+            yield io.TextIOWrapper(unpacked(self.file, raw), encoding, "surrogateescape")
 
 
 class TextRow(NamedTuple):
@@ -117,7 +117,7 @@ def _codec(file: File) -> str | None:
     return _CODECS.get(str(file).lower().rpartition(".")[2])
 
 
-def _unpacked(file: File, raw: IO[bytes]) -> IO[bytes]:
+def unpacked(file: File, raw: IO[bytes]) -> IO[bytes]:
     codec = _codec(file)
     if codec == "zip":
         archive = zipfile.ZipFile(raw)

@@ -24,14 +24,6 @@ def text(content):
 
 
 WRITERS = [
-    ("Pajek", partial(nx.write_pajek, GRAPH)),
-    ("Pajek", RING.write_pajek),
-    ("Pajek", text('% note\n*Vertices 3\n1 "a"\n2 "b"\n3 "c"\n*Edges 2\n1 2\n2 3\n')),
-    ("GML", partial(nx.write_gml, GRAPH)),
-    ("GML", RING.write_gml),
-    ("GraphML", partial(nx.write_graphml, GRAPH)),
-    ("GraphML", RING.write_graphml),
-    ("GEXF", partial(nx.write_gexf, GRAPH)),
     ("DOT", RING.write_dot),
     ("DOT", text("digraph G {\na -> b\n}\n")),
     ("LEDA", RING.write_leda),
@@ -39,11 +31,9 @@ WRITERS = [
     ("graph6", partial(nx.write_sparse6, GRAPH)),
     ("a NetworkX adjacency list", partial(nx.write_adjlist, GRAPH)),
     ("a NetworkX adjacency list", partial(nx.write_multiline_adjlist, GRAPH)),
-    ("JSON,", text(json.dumps(nx.node_link_data(GRAPH), indent=1))),
     ("JSON,", text(json.dumps(list(GRAPH.edges)))),
     ("JSON,", partial(TABLE.to_json, orient="records")),
-    ("JSON Lines", partial(TABLE.to_json, orient="records", lines=True)),
-    ("JSON Lines", text("[1, 2]\n[2, 3]\n")),
+    ("JSON,", text("[1, 2]\n[2, 3]\n")),
     ("Python's notation", text("(1, 2)\n(2, 3)\n")),
     ("HTML", TABLE.to_html),
     ("XML", partial(TABLE.to_xml, parser="etree")),
