@@ -12,7 +12,7 @@ import sys
 import warnings
 from importlib.metadata import version
 
-from benchmarks import jobs, scale, supersteps
+from benchmarks import ids, jobs, scale, supersteps
 
 
 def script(name):
@@ -28,6 +28,7 @@ SECTIONS = {
     "igraph": jobs.beside_igraph,
     "graphx": jobs.beside_graphx,
     "first-call": jobs.first_call,
+    "ids": ids.ids,
     "supersteps": supersteps.supersteps,
     "scale": scale.scale,
     "per-vertex": script("per_vertex"),

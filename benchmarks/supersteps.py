@@ -109,9 +109,6 @@ def supersteps(repeats):
     within("PageRank, threads", full, "SciPy", scipy, 0.6)
     within("0.1% of vertices send, threads", sparse(graph, path), "PageRank's", full, 0.2)
     within("PageRank, string ids", pagerank(bsp.read_graph(strings)), "integer ids", full, None)
-    loads = [[timed(bsp.read_graph, p)[0] for p in (strings, path)] for _ in range(repeats)]
-    of_strings, of_integers = np.median(loads, axis=0)
-    within("(loading string ids)", of_strings, "integer ids", of_integers, 3)
 
     # Each loop gets a new cluster, so that none pays for what another left on the scheduler.
     with local_cluster():

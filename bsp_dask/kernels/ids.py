@@ -10,10 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bsp_dask.kernels.columns import bits, storage, take, whole
-from bsp_dask.kernels.hashing import mix
-from bsp_dask.kernels.jit import AHEAD, inline, kernel, prefetch
+from bsp_dask.kernels.decimals import as_int64, decimal_words, from_int64
+from bsp_dask.kernels.jit import inline, kernel
 from bsp_dask.kernels.sorting import offsets_of, owners
-from bsp_dask.kernels.strings import match, quick_hash, sort_order
+from bsp_dask.kernels.strings import match, quick_hash, sort_order, string_words
+from bsp_dask.kernels.words import number, word_order
 
 # Numba turns a mix of uint64 and plain integers into floats.
 _ONE, _SIX, _LOW = np.uint64(1), np.uint64(6), np.uint64(63)
@@ -34,7 +35,7 @@ def distinct(*arrays: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     words = (int(max(array.max() for array in arrays)) - int(low)) // 64 + 1
     if words > size + 4096:
         values = np.concatenate(arrays)
-        firsts, codes = _number(values)
+        firsts, codes = number(bits(values).astype(np.uint64, copy=False)[:, None])
         order = np.argsort(values[firsts])
         return values[firsts[order]], _renumber(codes, order)
 
@@ -63,11 +64,13 @@ def distinct_ids(*arrays: pa.Array | pa.ChunkedArray) -> tuple[pa.Array, np.ndar
         return pa.array(values), codes
     chunks = [storage(chunk) for chunk in chunks if len(chunk)]
     if pa.types.is_decimal(type):
-        values, codes = _distinct_strings([chunk.view(pa.binary(16)) for chunk in chunks])
-        order = pc.sort_indices(values.view(type)).to_numpy()
-        return values.view(type).take(order), _renumber(codes, order)
-    values, codes = _distinct_strings(chunks)
-    return values.cast(type), codes
+        if (integers := as_int64(chunks)) is None:
+            return _distinct_words(chunks, decimal_words(chunks))
+        values, codes = distinct(integers)
+        return from_int64(values, type), codes
+    words = string_words(chunks)
+    ids, codes = _distinct_long_strings(chunks) if words is None else _distinct_words(chunks, words)
+    return ids.cast(type), codes
 
 
 def find(ids: pa.Array, wanted: pa.Array) -> np.ndarray:
@@ -118,75 +121,37 @@ def range_of(ids: pa.Array | pa.ChunkedArray, cuts: Sequence[Any]) -> np.ndarray
     return take(owners(bounds(values, cuts)), codes)
 
 
-def _distinct_strings(chunks: list[pa.Array]) -> tuple[pa.Array, np.ndarray]:
+def _distinct_words(chunks: list[pa.Array], words: np.ndarray) -> tuple[pa.Array, np.ndarray]:
+    """Number ids by words that identify them and order as they do."""
+    firsts, codes = number(words)
+    order = word_order(words.take(firsts, axis=0))
+    return _rows_of(chunks, firsts).take(order), _renumber(codes, order)
+
+
+def _distinct_long_strings(chunks: list[pa.Array]) -> tuple[pa.Array, np.ndarray]:
     """Number the strings' hashes, then check that no two strings shared one."""
-    offsets = offsets_of(np.array([*map(len, chunks)]))
+    stops = np.cumsum([*map(len, chunks)])
     for seed in count():
-        firsts, codes = _number(np.concatenate([quick_hash(chunk, seed << 32) for chunk in chunks]))
-        by_chunk = np.split(firsts, np.searchsorted(firsts, offsets[1:-1]))
-        values = pa.concat_arrays(
-            [c.take(rows - at) for c, rows, at in zip(chunks, by_chunk, offsets)]
-        )
-        if all(match(c, part, values) for c, part in zip(chunks, np.split(codes, offsets[1:-1]))):
+        hashes = np.concatenate([quick_hash(chunk, seed << 32) for chunk in chunks])
+        firsts, codes = number(hashes[:, None])
+        values = _rows_of(chunks, firsts)
+        if all(match(c, part, values) for c, part in zip(chunks, np.split(codes, stops))):
             break
     order = sort_order(values)
     return values.take(order), _renumber(codes, order)
 
 
-def _number(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Where each distinct value first appears, and every value's number in that order."""
-    values, codes = bits(values), np.empty(len(values), np.uint32)
-    seen, firsts = np.empty_like(values), np.empty(len(values), np.int64)
-    done, known, size = 0, 0, 1 << 12
-    while done < len(values):
-        done, known = _number_until_full(
-            values, done, known, np.zeros(size, np.uint32), seen, firsts, codes
-        )
-        size *= 8 if size < len(values) // 16 else 2
-    return firsts[:known], codes
+def _rows_of(chunks: list[pa.Array], rows: np.ndarray) -> pa.Array:
+    """The values at sorted `rows` of the chunks laid end to end, without joining the chunks."""
+    offsets = offsets_of(np.array([*map(len, chunks)]))
+    by_chunk = np.split(rows, np.searchsorted(rows, offsets[1:-1]))
+    return pa.concat_arrays([c.take(own - at) for c, own, at in zip(chunks, by_chunk, offsets)])
 
 
 def _renumber(codes: np.ndarray, order: np.ndarray) -> np.ndarray:
     position = np.empty(len(order), np.uint32)
     position[order] = np.arange(len(order), dtype=np.uint32)
     return take(position, codes)
-
-
-@kernel
-def _number_until_full(
-    values: np.ndarray,
-    done: int,
-    known: int,
-    out_table: np.ndarray,
-    out_seen: np.ndarray,
-    out_firsts: np.ndarray,
-    out_codes: np.ndarray,
-) -> tuple[int, int]:
-    """Rehash into the empty `out_table`, and number more values until it is a third full.
-
-    A slot holds a code plus one, or 0 if it is free.
-    """
-    mask = np.uint64(len(out_table) - 1)
-    for code in range(known):
-        slot = mix(np.uint64(out_seen[code])) & mask
-        while out_table[slot]:
-            slot = (slot + _ONE) & mask
-        out_table[slot] = code + 1
-    for i in range(done, len(values)):
-        if i + 2 * AHEAD < len(values):
-            prefetch(out_table, mix(np.uint64(values[i + 2 * AHEAD])) & mask)
-            prefetch(out_seen, out_table[mix(np.uint64(values[i + AHEAD])) & mask])
-        slot = mix(np.uint64(values[i])) & mask
-        while out_table[slot] and out_seen[out_table[slot] - _ONE] != values[i]:
-            slot = (slot + _ONE) & mask
-        if not out_table[slot]:
-            if 3 * known > len(out_table):
-                return i, known
-            out_seen[known], out_firsts[known] = values[i], i
-            known += 1
-            out_table[slot] = known
-        out_codes[i] = out_table[slot] - _ONE
-    return len(values), known
 
 
 @inline

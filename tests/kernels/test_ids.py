@@ -1,3 +1,6 @@
+from decimal import Decimal
+from uuid import UUID
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -5,12 +8,43 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bsp_dask.kernels import ids
-from bsp_dask.kernels.ids import distinct, distinct_ids, find, range_of
+from bsp_dask.kernels.columns import put, section
+from bsp_dask.kernels.ids import bounds, distinct, distinct_ids, find, range_of
+from bsp_dask.kernels.sorting import order_by, ranks
 
 # Few letters and shared beginnings, so that strings tie on their first eight bytes.
 TEXT = st.builds(
     str.__add__, st.sampled_from(["", "https://", "https://example"]), st.text("\0aé😀", max_size=9)
 )
+# Values at the limits of one word and of two.
+LIMITS = st.sampled_from([0, 2**63, -(2**63), 2**64, -(2**64), 10**38 - 3, 3 - 10**38])
+DECIMALS = st.builds(lambda limit, step: Decimal(limit + step), LIMITS, st.integers(-2, 2))
+HALVES = st.sampled_from([0, 1, 255, 256, 2**63, 2**64 - 1])
+UUIDS = st.builds(lambda high, low: UUID(int=high << 64 | low), HALVES, HALVES)
+
+
+@st.composite
+def binary_lists(draw):
+    """Bytes that share a prefix, then go on for about one word or two, often with zeros."""
+    prefix, stem = draw(st.binary(max_size=17)), draw(st.sampled_from([0, 6, 7, 8, 14, 15]))
+    heads = st.sampled_from([bytes(stem), b"\xff" * stem, b"\1".ljust(stem, b"\0")[:stem]])
+    fewest, most = sorted(draw(st.tuples(st.integers(0, 2), st.integers(0, 2))))
+    tails = st.lists(st.sampled_from([0, 1, 2, 255]), min_size=fewest, max_size=most).map(bytes)
+    return draw(st.lists(st.builds(lambda head, tail: prefix + head + tail, heads, tails)))
+
+
+TYPES = [
+    (pa.large_binary(), binary_lists()),
+    (pa.decimal128(38, 0), st.lists(DECIMALS, max_size=3) | st.lists(DECIMALS)),
+    (pa.decimal128(19, 0), st.lists(st.integers(-(2**63), 2**63 - 1).map(Decimal))),
+    (pa.uuid(), st.lists(UUIDS | st.uuids())),
+]
+
+
+def array_of(values, type):
+    """A slice, so that it does not start where its buffers do."""
+    stored = [value.bytes if isinstance(value, UUID) else value for value in values]
+    return pa.array(stored[-1:] + stored, type)[1:]
 
 
 @pytest.mark.parametrize("dtype", ["int64", "uint64", "uint32", "int8"])
@@ -45,11 +79,39 @@ def test_strings_are_numbered_in_the_order_that_python_sorts_them(first, second)
     assert values.take(codes).to_pylist() == first + second
 
 
+@pytest.mark.parametrize(("type", "lists"), TYPES, ids=[str(type) for type, _ in TYPES])
+@settings(max_examples=150)
+@given(data=st.data())
+def test_ids_of_each_type_are_ordered_and_found_as_in_python(type, lists, data):
+    values = data.draw(lists)
+    array, middle, expected = array_of(values, type), len(values) // 2, sorted(set(values))
+    positions = [expected.index(value) for value in values]
+    found, codes = distinct_ids(array[:middle], array[middle:])
+    assert (found.type, found.to_pylist(), codes.tolist()) == (type, expected, positions)
+    assert find(found, array).tolist() == positions
+    assert find(found[1:], array[:1]).tolist() == [position - 1 for position in positions[:1]]
+    assert (ranks(array) - 1).tolist() == positions
+    assert array.take(order_by(array)).to_pylist() == sorted(values)
+    assert bounds(found, expected[1:]).tolist() == [0, *range(1, len(expected)), len(expected)]
+    assert range_of(array, expected[1:]).tolist() == positions
+    reverse = np.arange(len(found))[::-1]
+    assert section(put(found, reverse, found), 1, 3).to_pylist() == expected[::-1][1:3]
+
+
+def test_uuids_outgrow_the_first_hash_table():
+    halves = np.random.default_rng(0).integers(200, size=(50_000, 2)).tolist()
+    uuids = [UUID(int=high << 64 | low) for high, low in halves]
+    values, codes = distinct_ids(array_of(uuids, pa.uuid()))
+    assert values.to_pylist() == sorted(set(uuids))
+    assert values.take(codes).to_pylist() == uuids
+
+
 def test_strings_that_share_a_hash_stay_apart(monkeypatch):
     real = ids.quick_hash
     monkeypatch.setattr(ids, "quick_hash", lambda strings, seed: real(strings, seed) * bool(seed))
-    values, codes = distinct_ids(pa.array(["b", "a", "b"], pa.large_string()))
-    assert (values.to_pylist(), codes.tolist()) == (["a", "b"], [1, 0, 1])
+    a, b = "a" * 20, "b" * 20  # shorter strings are not hashed
+    values, codes = distinct_ids(pa.array([b, a, b], pa.large_string()))
+    assert (values.to_pylist(), codes.tolist()) == ([a, b], [1, 0, 1])
 
 
 def test_find_tells_apart_ids_that_a_float_would_not():
