@@ -7,6 +7,7 @@ import numpy as np
 
 from bsp_dask.kernels.hashing import mix
 from bsp_dask.kernels.jit import inline, kernel, prefetch
+from bsp_dask.kernels.sorting import CountingSort
 
 # Numba turns a mix of uint64 and plain integers into floats.
 _ONE = np.uint64(1)
@@ -32,9 +33,12 @@ def number(words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def word_order(words: np.ndarray) -> np.ndarray:
     """The order of distinct values."""
     order, tied = order_and_ties(words[:, 0])
-    rows = order[tied]
-    rows = rows[np.argsort(words[rows, -1])]
-    order[tied] = rows[np.argsort(words[rows, 0], kind="stable")]
+    tied_words = words.take(order[tied], axis=0)
+    firsts = tied_words[:, 0]
+    groups = np.cumsum(np.diff(firsts, prepend=firsts[:1]) != 0)
+    by_last = np.argsort(tied_words[:, -1])
+    by_group = CountingSort(groups[by_last], int(groups.max(initial=0)) + 1)
+    order[tied] = by_group.apply(order[tied[by_last]])
     return order
 
 
