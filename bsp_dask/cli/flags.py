@@ -7,6 +7,7 @@ from typing import Any, get_args
 
 import click
 
+from bsp_dask.graph.build.ranges import Missing
 from bsp_dask.graph.merging import How
 
 
@@ -63,6 +64,11 @@ def _merge_rules(ctx: click.Context, flag: click.Parameter, words: Iterable[str]
     return rules or None
 
 
+def _one_or_pair(ctx: click.Context, flag: click.Parameter, columns: tuple[str, ...]) -> Any:
+    return columns[0] if len(columns) == 1 else columns
+
+
+_COLUMN_OR_PAIR: dict[str, Any] = {"metavar": "COLUMN", "multiple": True, "callback": _one_or_pair}
 _COUNT: dict[str, Any] = {"type": click.IntRange(min=1), "metavar": "N"}
 
 STORAGE = _section(
@@ -76,10 +82,23 @@ STORAGE = _section(
     ),
 )
 
+INPUT = click.Argument(["input"])
+
 READING = _section(
     "Reading",
-    Flag("--src", "Where edges start: a column's name, or its number from 0.", metavar="COLUMN"),
-    Flag("--dst", "Where edges end.", metavar="COLUMN"),
+    Flag(
+        "--src",
+        "Where edges start: a column's name, or its number from 0. Give it twice for a column of "
+        "types and a column of ids.",
+        **_COLUMN_OR_PAIR,
+    ),
+    Flag("--dst", "Where edges end.", **_COLUMN_OR_PAIR),
+    Flag(
+        "--types",
+        "The kinds of vertex that edges join, as in: user device.",
+        nargs=2,
+        metavar="SRC DST",
+    ),
     Flag("--weight", "The weights, if not in a column called weight.", metavar="COLUMN"),
     Flag("--unweighted", "Ignore the weights.", is_flag=True),
     Flag(
@@ -94,7 +113,13 @@ READING = _section(
         metavar="CONDITION",
         multiple=True,
     ),
-    Flag("--vertices", "A table of all vertices, with the column id.", metavar="PATH"),
+    Flag("--vertices", "A table of all vertices.", metavar="PATH"),
+    Flag("--id", "Its ids, if not in a column called id.", **_COLUMN_OR_PAIR),
+    Flag(
+        "--missing",
+        "What becomes of an edge with an end that the vertices lack.",
+        type=click.Choice(get_args(Missing)),
+    ),
     Flag(
         "--directed/--undirected",
         "By default what the file declares, or else directed.",
@@ -112,6 +137,12 @@ READING = _section(
     Flag("--separator", "Between the fields of text: a character, tab or space.", metavar="CHAR"),
     Flag("--decimal", "The decimal mark in text: . or ,", metavar="CHAR"),
     Flag("--encoding", "Of text that is not UTF-8, such as cp1252.", metavar="NAME"),
+    Flag(
+        "--version",
+        "Of a Delta table; by default the newest.",
+        type=click.IntRange(min=0),
+        metavar="N",
+    ),
 )
 
 OUTPUT = _section(

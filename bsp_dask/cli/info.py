@@ -7,13 +7,12 @@ import click
 import numpy as np
 import pandas as pd
 
-from bsp_dask import algorithms
 from bsp_dask.cli import flags
 from bsp_dask.cli.cluster import computing
 from bsp_dask.cli.reading import read, size_of
 from bsp_dask.cli.terminal import busy, say, show, show_table
-from bsp_dask.graph import Graph
-from bsp_dask.runtime import Parts, each, gather, recovering
+from bsp_dask.graph.statistics import describe
+from bsp_dask.runtime import recovering
 from bsp_dask.runtime.wording import counted
 
 BAR = 40
@@ -21,7 +20,7 @@ BAR = 40
 
 @click.command(
     cls=flags.SectionedCommand,
-    params=[click.Argument(["input"]), *flags.READING, *flags.CLUSTER, *flags.STORAGE],
+    params=[flags.INPUT, *flags.READING, *flags.CLUSTER, *flags.STORAGE],
     options_metavar="[FLAGS]",
 )
 def info(**values: Any) -> None:
@@ -29,35 +28,17 @@ def info(**values: Any) -> None:
     with computing(values["workers"], values["scheduler"], say):
         graph = read(values)
         with busy("Counting"):
-            loops, repeats, top, histogram = recovering(lambda: _count(graph))
+            figures, histogram = recovering(lambda: describe(graph._partitioned))
     show(graph.description)
     show(size_of(graph))
-    repeated = counted(repeats, "repeated edge") if graph.directed else "each pair held once"
-    isolated = counted(histogram[0], "isolated vertex", "isolated vertices")
-    show(f"{counted(loops, 'loop')}, {repeated}, {isolated}.")
+    repeats = counted(figures["repeated_edges"], "repeated edge")
+    isolated = counted(figures["isolated_vertices"], "isolated vertex", "isolated vertices")
+    loops = counted(figures["loops"], "loop")
+    show(f"{loops}, {repeats if graph.directed else 'each pair held once'}, {isolated}.")
     if graph.num_vertices:
-        mean = 2 * graph.num_edges / graph.num_vertices
+        mean, top = figures["mean_degree"], figures["max_degree"]
         show(f"The mean degree is {mean:,.2f}, the highest {top:,}.")
         show_table(_chart(histogram))
-
-
-def _count(graph: Graph) -> tuple[int, int, int, np.ndarray]:
-    """Loops, repeated edges, the highest degree, and a histogram of degrees by bit length."""
-    edges = Parts.of_frame(graph.edges[["src", "dst"]])
-    loops, repeats = zip(*gather(each("info", _count_edges, edges)))
-    degrees = Parts.of_frame(algorithms.degrees(graph, progress=False))
-    tops, histograms = zip(*gather(each("info", _count_degrees, degrees)))
-    return sum(loops), sum(repeats), max(tops), np.sum(histograms, axis=0)
-
-
-def _count_edges(edges: pd.DataFrame) -> tuple[int, int]:
-    # An edge lives with its source, so its repeats are in the same partition.
-    return (edges["src"] == edges["dst"]).sum(), edges.duplicated().sum()
-
-
-def _count_degrees(degrees: pd.DataFrame) -> tuple[int, np.ndarray]:
-    degree = degrees["degree"].to_numpy()
-    return degree.max(initial=0), np.bincount(np.frexp(degree)[1], minlength=65)
 
 
 def _chart(histogram: np.ndarray) -> pd.DataFrame:

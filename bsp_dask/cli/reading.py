@@ -1,6 +1,7 @@
 """From the reading flags to a graph."""
 
 from collections.abc import Mapping
+from decimal import Decimal
 from typing import Any
 
 from bsp_dask.cli import flags
@@ -9,6 +10,8 @@ from bsp_dask.errors import Error
 from bsp_dask.graph import Graph
 from bsp_dask.io import read_graph
 from bsp_dask.runtime.wording import counted
+
+_KINDS = {int: "integer", str: "string", bytes: "binary", Decimal: "decimal"}
 
 
 def read(values: Mapping[str, Any]) -> Graph:
@@ -25,6 +28,6 @@ def read(values: Mapping[str, Any]) -> Graph:
 
 def size_of(graph: Graph) -> str:
     vertices = counted(graph.num_vertices, "vertex", "vertices")
-    ids = "integer" if graph.id_type is int else "string"
+    ids = _KINDS.get(graph.id_type, graph.id_type.__name__)
     edges = counted(graph.num_edges, "directed edge" if graph.directed else "undirected edge")
     return f"{vertices} with {ids} ids, {edges}, {counted(graph.npartitions, 'partition')}."

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import click
+import dask.dataframe as dd
 
 from bsp_dask.cli import flags
 from bsp_dask.cli.cluster import computing
@@ -16,6 +17,8 @@ from bsp_dask.cli.reading import read, size_of
 from bsp_dask.cli.summary import ResultSummary, summarize
 from bsp_dask.cli.terminal import busy, say
 from bsp_dask.errors import Error
+from bsp_dask.graph import Graph
+from bsp_dask.graph.build.typed_ids import PARTS
 from bsp_dask.pregel.checkpoint.folder import require_usable
 from bsp_dask.pregel.checkpoint.identity.describe import brief
 from bsp_dask.pregel.options import Options
@@ -77,7 +80,7 @@ def _command(name: str, job: Runnable) -> click.Command:
     return flags.SectionedCommand(
         name,
         callback=partial(_run, job, parameters),
-        params=[click.Argument(["input"]), *parameters, *routes, *COMMON],
+        params=[flags.INPUT, *parameters, *routes, *COMMON],
         help=summary_of(job.definition),
         options_metavar="[FLAGS]",
     )
@@ -121,7 +124,7 @@ def _run(job: Runnable, parameters: Sequence[Parameter], /, **values: Any) -> No
                 options["resume"] = "checkpoint" in options  # for the next try, after a loss
             if unwritten:
                 with busy("Writing the result", quiet):
-                    written, unwritten = unwritten.write(result.table), None
+                    written, unwritten = unwritten.write(_with_id_parts(result.table, graph)), None
                 tell(f"Wrote {counted(written.rows, 'row')} to {written.path}.")
                 if written.guarded:
                     say(FORMULA_NOTE.format(counted(written.guarded, "cell")))
@@ -132,3 +135,11 @@ def _run(job: Runnable, parameters: Sequence[Parameter], /, **values: Any) -> No
 
     for summary in summaries:
         summary.show()
+
+
+def _with_id_parts(table: dd.DataFrame, graph: Graph) -> dd.DataFrame:
+    """With `type` and `local_id`, a result of typed ids joins back to the input."""
+    vertices = graph.vertices
+    if not {*PARTS} <= {*vertices.columns} - {*table.columns}:
+        return table
+    return table.join(vertices[[*PARTS]])[[*PARTS, *table.columns]]

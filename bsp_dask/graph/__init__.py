@@ -1,5 +1,5 @@
 """Graphs, partitioned by ranges of ids."""
 
-from bsp_dask.graph.graph import Graph
+from bsp_dask.graph.graph import Graph, union
 
-__all__ = ["Graph"]
+__all__ = ["Graph", "union"]

@@ -12,14 +12,23 @@ import numpy as np
 import pandas as pd
 
 from bsp_dask.errors import Error
-from bsp_dask.graph import id_types, networkx
-from bsp_dask.graph.build.columns import find_weight, rename_roles, require_column
-from bsp_dask.graph.build.shuffle import build
-from bsp_dask.graph.derive import contraction, filters, neighborhood, simplify, vertex_columns
+from bsp_dask.graph import id_types, networkx, statistics
+from bsp_dask.graph.build.ranges import Missing
+from bsp_dask.graph.build.typed_ids import check_types, split_pair
+from bsp_dask.graph.derive import (
+    contraction,
+    filters,
+    neighborhood,
+    simplify,
+    vertex_columns,
+    weights,
+)
 from bsp_dask.graph.derive.filters import Condition
+from bsp_dask.graph.derive.union import united
 from bsp_dask.graph.frames import to_frame
-from bsp_dask.graph.inputs import Frame, require_frame, tables_of, vertex_tables_of
+from bsp_dask.graph.inputs import Frame, InputFrame, vertex_tables_of
 from bsp_dask.graph.layout import Direction, Id
+from bsp_dask.graph.load import InputTable, Loader
 from bsp_dask.graph.merging import Duplicates, How
 from bsp_dask.graph.partitioned import Partitioned, check_weights
 from bsp_dask.graph.repeatable import GraphRecipe, RepeatableGraph, RepeatableTables
@@ -35,13 +44,19 @@ class Graph:
 
     Parameters
     ----------
-    edges : pandas or Dask DataFrame
-        One row for each edge. Its other columns are kept too.
-    vertices : pandas or Dask DataFrame, optional
-        One row for each vertex, with its id in the column or index ``id``. By default the vertices
-        are the ends of the edges.
-    src, dst : str
-        The columns of the ends. Ids are integers or strings.
+    edges : DataFrame
+        One row for each edge, from pandas, Dask, Arrow, Polars or DuckDB. All columns are kept.
+    vertices : DataFrame, optional
+        One row for each vertex. By default the vertices are the ends of the edges.
+    src, dst : str or (str, str)
+        The columns of the ends. A pair of columns gives each end's type and id.
+    types : (str, str), optional
+        The types of all sources and of all targets, if those are different kinds of vertex. With
+        ``("user", "movie")``, ids become strings such as ``"user:17"``.
+    id : str or (str, str), optional
+        The column or pair with the ids of `vertices`. By default the column or index ``id``.
+    missing : {"raise", "drop", "create"}
+        What becomes of an edge with an end that `vertices` lacks.
     weight : str or False, optional
         The column of the weights. By default it is the one called ``weight``, in any letter case.
     directed : bool
@@ -66,44 +81,35 @@ class Graph:
         edges: Frame,
         vertices: Frame | None = None,
         *,
-        src: str = "src",
-        dst: str = "dst",
+        src: str | tuple[str, str] = "src",
+        dst: str | tuple[str, str] = "dst",
+        types: tuple[str, str] | None = None,
+        id: str | tuple[str, str] | None = None,
+        missing: Missing = "raise",
         weight: str | bool | None = None,
         directed: bool = True,
         duplicates: Duplicates | None = None,
         npartitions: int | None = None,
     ) -> None:
-        require_frame(edges, "edges")
-        labels = {str(label): label for label in edges.columns}
-        roles = {"src": str(src), "dst": str(dst)}
-        if edges.index.name in (src, dst):
-            labels.setdefault(str(edges.index.name), edges.index.name)
-        for role, name in roles.items():
-            require_column([*labels], name, f"{role}=")
-        if found := find_weight([*labels], weight):
-            roles["weight"] = found
-        if len(set(roles.values())) < len(roles):
-            raise Error(f"One column cannot serve twice, as it does in {roles}.")
-        renamed = {labels[old]: new for old, new in rename_roles([*labels], roles).items()}
-        edge_tables = tables_of(edges, renamed)
-        vertex_tables = None if vertices is None else vertex_tables_of(vertices)
-
-        def recipe(count: int | None) -> Partitioned:
-            return build(
-                edge_tables(),
-                vertex_tables() if vertex_tables else None,
-                directed=directed,
-                duplicates=duplicates,
-                npartitions=count or npartitions,
-                names={new: str(old) for old, new in renamed.items()},
-            )
-
-        self._hold(recipe)
+        links = InputTable.of_edges(InputFrame(edges, "edges"), src, dst, weight)
+        type_columns = [split_pair(src, "src")[0], split_pair(dst, "dst")[0]]
+        end_types = check_types(types, type_columns)
+        listed = None
+        if vertices is not None:
+            typed = bool(end_types) or None not in type_columns
+            listed = InputTable.of_vertices(InputFrame(vertices, "vertices"), id, typed)
+        elif id is not None:
+            raise Error("id= names a column of the vertices. Pass those too, or leave it out.")
+        self._hold(Loader(links, listed, directed, duplicates, missing, npartitions, end_types))
 
     @classmethod
-    def _of(cls, recipe: GraphRecipe, description: str = "") -> Graph:
-        graph = cls.__new__(cls)
-        graph._hold(recipe, description)
+    def _of(
+        cls, recipe: GraphRecipe, description: str = "", built: Partitioned | None = None
+    ) -> Graph:
+        """`built` is the recipe's result, if the caller has it already."""
+        graph, first = cls.__new__(cls), [built] if built else []
+        # Popping it leaves no reference that would keep a lost graph's data alive.
+        graph._hold(lambda count: first.pop() if first else recipe(count), description)
         return graph
 
     def _hold(self, recipe: GraphRecipe, description: str = "") -> None:
@@ -118,6 +124,7 @@ class Graph:
         self.directed: bool = graph.layout.directed
         self.weighted: bool = "weight" in graph.edge_schema.names
         self._id_type = graph.layout.id_type
+        self._schemas = graph.vertex_table_schema(), graph.edge_table_schema()
 
     @property
     def _partitioned(self) -> Partitioned:
@@ -154,6 +161,10 @@ class Graph:
 
         if self.weighted:
             recovering(check)
+
+    def describe(self) -> pd.Series:
+        """Size, degrees, loops, repeated edges, weights and memory. A loop adds 2 to a degree."""
+        return recovering(lambda: statistics.describe(self._partitioned))[0]
 
     # Operations. Each computes a new graph at once, and leaves this one as it is.
 
@@ -208,6 +219,13 @@ class Graph:
             raise Error(f"duplicates must be 'sum', 'min' or 'max', not {duplicates!r}.")
         return self._derive(contraction.contract, by, duplicates)
 
+    def with_weight(self, column: str) -> Graph:
+        """Use another edge column as the weights, without partitioning again.
+
+        The old weights stay as an ordinary column, under the name that they had in the input.
+        """
+        return self._derive(weights.with_weight, column)
+
     def with_columns(self, columns: Frame | pd.Series | dd.Series) -> Graph:
         """Add or replace vertex columns from a table with an `id`, such as an algorithm's result.
 
@@ -248,3 +266,24 @@ class Graph:
         partitions = counted(self.npartitions, "partition")
         size = f"{self.num_vertices:,} vertices, {self.num_edges:,} {kind} edges"
         return f"<Graph: {size}, {partitions}>"
+
+    def _repr_html_(self) -> str:
+        return statistics.as_html(repr(self)[1:-1], *self._schemas, self.description)
+
+
+def union(*graphs: Graph, duplicates: Duplicates | None = None) -> Graph:
+    """One graph with the vertices and edges of all these.
+
+    A vertex that several graphs have gets the columns of all, which must not contradict each other.
+    `duplicates` merges the edges of a pair, as in `Graph`.
+
+    Examples
+    --------
+    >>> logins = Graph(pd.DataFrame({"src": [1], "dst": [1]}), types=("user", "device"))
+    >>> payments = Graph(pd.DataFrame({"src": [1], "dst": [1]}), types=("user", "card"))
+    >>> list(union(logins, payments).vertices.compute().index)
+    ['card:1', 'device:1', 'user:1']
+    """
+    if not graphs or not all(isinstance(graph, Graph) for graph in graphs):
+        raise Error("union takes graphs as its arguments, as in bsp.union(logins, payments).")
+    return Graph._of(lambda count: united([g._partitioned for g in graphs], duplicates, count))

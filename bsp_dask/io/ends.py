@@ -51,6 +51,12 @@ def id_space(name: str) -> str | None:
     return found and (found[2] or "global")
 
 
+def vertex_space(name: str) -> str | None:
+    """The id space of a Neo4j vertex file's column such as `authorId:ID(Author)`."""
+    found = re.fullmatch(r".*:ID\s*(?:\((.*?)\))?(?:\{.*\})?", name.strip())
+    return found and (found[1] or "global")
+
+
 def _is_only(marks: str, name: str) -> bool:
     """Whether the name says no more than which end it is: `to_node`, but not `valid_to`."""
     either_order = f"({marks}){_VERTEX}|(node|vertex|id|nodeid)({marks})"

@@ -1,20 +1,22 @@
 """`read_graph`: find the files, open them as sources, and load their pieces as a graph."""
 
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from bsp_dask.errors import Error
 from bsp_dask.graph.build.chunks import Abort
+from bsp_dask.graph.build.ranges import Missing
+from bsp_dask.graph.build.typed_ids import TYPE_COLUMNS, check_types, split_pair
 from bsp_dask.graph.graph import Graph
-from bsp_dask.graph.inputs import Frame
-from bsp_dask.graph.load import from_pieces
+from bsp_dask.graph.inputs import Frame, InputFrame
+from bsp_dask.graph.load import InputTable, Loader
 from bsp_dask.graph.merging import Duplicates
 from bsp_dask.io.direction import check_direction
 from bsp_dask.io.filters import parse
@@ -22,21 +24,27 @@ from bsp_dask.io.formats import open_source
 from bsp_dask.io.guess import Guess, table_or_abort
 from bsp_dask.io.locations import open_location
 from bsp_dask.io.parquet.source import MOST_ROWS
-from bsp_dask.io.selection import EdgeRequest, VertexRequest
+from bsp_dask.io.selection import EdgeRequest, Selection, VertexRequest
 from bsp_dask.io.source import Declared, Piece, Source
 from bsp_dask.io.text.counts import check_listed
 from bsp_dask.io.text.options import TextOptions
 from bsp_dask.runtime import count_cores, recovering
 from bsp_dask.runtime.storage import Location, StorageOptions
 
+Locations: TypeAlias = Location | Sequence[Location]
+ColumnOrPair: TypeAlias = str | int | tuple[str | int, str | int]
+
 
 def read_graph(
-    path: Location,
+    path: Locations,
     *,
-    src: str | int | None = None,
-    dst: str | int | None = None,
+    src: ColumnOrPair | None = None,
+    dst: ColumnOrPair | None = None,
+    types: tuple[str, str] | None = None,
     weight: str | int | bool | None = None,
-    vertices: Location | Frame | None = None,
+    vertices: Locations | Frame | None = None,
+    id: ColumnOrPair | None = None,
+    missing: Missing = "raise",
     directed: bool | None = None,
     duplicates: Duplicates | None = None,
     columns: Sequence[str | int] | str = (),
@@ -45,22 +53,30 @@ def read_graph(
     separator: str | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
+    version: int | None = None,
     npartitions: int | None = None,
     storage_options: StorageOptions = None,
 ) -> Graph:
-    """Read a graph from Parquet or text. `graph.description` says how it was read.
+    """Read a graph from files or a Delta table. `graph.description` says how it was read.
 
     Parameters
     ----------
     path
-        A file, a folder, a glob or an fsspec URL.
+        A file, a folder, a glob or an fsspec URL, or a list of them.
     src, dst
         The columns of an edge's ends, by name or by number from 0. By default those called
         src/dst, source/target, from/to or the like, in any letter case, or else the only two.
+        A pair of columns gives each end's type and id.
+    types
+        The types of all sources and of all targets, such as ("user", "movie").
     weight
         The column of weights. By default the one called weight, if any. False ignores it.
     vertices
-        A path or a frame with the ids of all vertices in `id`, and any other columns.
+        A path or a frame with the ids of all vertices, and any other columns.
+    id
+        The column, or the pair, that has their ids. By default the one called id.
+    missing
+        What becomes of an edge with an end that `vertices` lacks: "raise", "drop" or "create".
     directed
         By default what the file declares, or else True.
     duplicates
@@ -73,6 +89,8 @@ def read_graph(
         `("score", ">=", 0.9)`. In a list of such lists, any one will do.
     header, separator, decimal, encoding
         For text that leaves them in doubt, or is not UTF-8.
+    version
+        Of a Delta table of edges. By default the newest.
     npartitions
         By default it follows the cores and the size of the graph.
     storage_options
@@ -84,34 +102,67 @@ def read_graph(
         If the input is broken or can be read in more than one way.
     """
     merged = [n for n in duplicates if n != "weight"] if isinstance(duplicates, Mapping) else []
-    request = EdgeRequest(src, dst, weight, columns or (), parse(filters), merged, directed is None)
+    (src_type, src), (dst_type, dst) = split_pair(src, "src"), split_pair(dst, "dst")
+    end_types = check_types(types, (src_type, dst_type))
+    paired = () if src_type is None else (src_type, dst_type)
+    request = EdgeRequest(
+        src, dst, weight, columns or (), parse(filters), merged, directed is None, paired
+    )
     options = TextOptions.checked(header, separator, decimal, encoding)
-    edges = open_location(path, request, options, storage_options)
+    edges = open_location(path, request, options, storage_options, version)
     declared = edges.declared
     if directed is None:
         directed = declared.directed
     if directed is False and weight is not False:
         duplicates = _keeping_repeats(declared, duplicates)
 
-    frame = vertices if isinstance(vertices, Frame) else None
-    listed: Source | None = None
-    if vertices is not None and frame is None:
-        listed = _open_vertices(vertices, VertexRequest(), options, storage_options)
-    elif vertices is None and edges.vertices:
-        listed = edges.vertices
-    elif vertices is None and declared.vertices:
-        listed = open_source([declared.vertices], VertexRequest(), TextOptions(header=False))
-    elif vertices is None and declared.num_vertices:
-        listed = _NumberedVertices(declared.num_vertices)
+    if not (end_types or paired):
+        end_types = check_types(declared.types or edges.selection.types or None, ())
+    id_type, id = split_pair(id, "id")
+    typed = bool(end_types or paired) or id_type is not None
 
-    graph = _load(edges, listed, frame, directed, duplicates, npartitions)
+    listed: Source | InputTable | None
+    strings = edges.has_string_ids
+    if vertices is None:
+        if id is not None:
+            raise Error("id= (--id) names a column of the vertices. Pass vertices= (--vertices).")
+        listed = _declared_vertices(edges, end_types, bool(types or paired))
+    elif isinstance(vertices, str | os.PathLike | list | tuple):
+        listed = _open_vertices(
+            vertices, VertexRequest(id, id_type, typed), options, storage_options
+        )
+        if end_types and listed.selection.types:
+            end_types["id"] = listed.selection.types[0]
+    else:
+        frame = InputFrame(vertices, "vertices")
+        listed = InputTable.of_vertices(frame, id if id_type is None else (id_type, id), typed)
+        strings |= not typed and frame.has_text(listed.names["id"])
+    strings |= not typed and isinstance(listed, Source) and listed.has_string_ids
+
+    loader = partial(
+        Loader, duplicates=duplicates, missing=missing, npartitions=npartitions, types=end_types
+    )
+    graph = _load(edges, listed, directed, Guess({"ids": "string"} if strings else {}), loader)
     if vertices is None:
         check_listed(declared, graph.num_vertices)
     return graph
 
 
+def _declared_vertices(edges: Source, types: Mapping[str, str], retyped: bool) -> Source | None:
+    """If the user has given the ends types, a list of ids does not say which type each has."""
+    declared = edges.declared
+    if declared.num_vertices and (types or not retyped):
+        counts = declared.num_vertices, declared.num_targets or declared.num_vertices
+        return _NumberedVertices(dict(zip(types.values(), counts)) or {None: counts[0]})
+    if retyped:
+        return None
+    if declared.vertices:
+        return open_source([declared.vertices], VertexRequest(), TextOptions(header=False))
+    return edges.vertices
+
+
 def _open_vertices(
-    location: Location, request: VertexRequest, options: TextOptions, storage: StorageOptions
+    location: Locations, request: VertexRequest, options: TextOptions, storage: StorageOptions
 ) -> Source:
     """The header and separator given for the edges hold here only where the file leaves a doubt."""
     try:
@@ -124,38 +175,35 @@ def _open_vertices(
 
 def _load(
     edges: Source,
-    listed: Source | None,
-    frame: Frame | None,
+    listed: Source | InputTable | None,
     directed: bool | None,
-    duplicates: Duplicates | None,
-    npartitions: int | None,
+    guess: Guess,
+    make_loader: Callable[..., Loader],
 ) -> Graph:
-    """Load the edges, with the vertices of a source or a frame, until the guess holds."""
+    """Load the graph, and again with a weaker guess for as long as some row contradicts it."""
     cores, mirrored = recovering(count_cores), directed and edges.declared.mirrored
-    strings = edges.has_string_ids or (listed.has_string_ids if listed else _has_string_ids(frame))
-    guess = Guess({"ids": "string"} if strings else {})
     while True:
-        guess = _fit_to_samples(guess, edges, listed)
+        guess = _fit_to_samples(guess, edges, listed if isinstance(listed, Source) else None)
         pieces: list[Piece] = [
             partial(check_direction, p, guess) for p in edges.pieces(cores, guess)
         ]
         if mirrored:
             pieces = [partial(_both_ways, piece) for piece in pieces]
-        loaded = from_pieces(
-            [partial(table_or_abort, piece) for piece in pieces],
-            [partial(table_or_abort, p) for p in listed.pieces(cores, guess)] if listed else frame,
+        loader = make_loader(
+            _table(edges, pieces),
+            _table(listed, listed.pieces(cores, guess)) if isinstance(listed, Source) else listed,
             directed=directed is not False and guess.directed,
-            duplicates=duplicates,
-            npartitions=npartitions,
-            names=edges.selection.kept,
-            description=_describe(edges, guess),
         )
-        if isinstance(loaded, Graph):
-            recovering(
-                partial(edges.check_counts, cores, guess, None if mirrored else loaded.num_edges)
-            )
-            return loaded
+        loaded = recovering(partial(loader.attempt, None))
+        if not isinstance(loaded, Abort):
+            break
         guess = loaded.reason
+    recovering(partial(edges.check_counts, cores, guess, None if mirrored else loaded.num_edges))
+    return Graph._of(loader, _describe(edges, guess), loaded)
+
+
+def _table(source: Source, pieces: Sequence[Piece]) -> InputTable:
+    return InputTable.of_pieces([partial(table_or_abort, p) for p in pieces], source.selection.kept)
 
 
 def _fit_to_samples(guess: Guess, edges: Source, listed: Source | None) -> Guess:
@@ -182,25 +230,26 @@ def _keeping_repeats(declared: Declared, duplicates: Duplicates | None) -> Dupli
     return {**duplicates, "weight": "sum"} if isinstance(duplicates, Mapping) else "sum"
 
 
-def _has_string_ids(frame: Frame | None) -> bool:
-    if frame is None:
-        return False
-    ids = frame["id"] if "id" in frame.columns else frame.index
-    kind = ids.dtype.categories.dtype if ids.dtype == "category" else ids.dtype
-    return pd.api.types.is_string_dtype(kind)
-
-
 class _NumberedVertices(Source):
-    """The vertices 1 to n that a format declares."""
+    """The vertices 1 to n that a format declares, for each type or for None."""
 
-    def __init__(self, count: int) -> None:
-        self._ids = range(1, count + 1)
+    selection = Selection({"id": "id"}, {})
+
+    def __init__(self, counts: Mapping[Any, int]) -> None:
+        self._counts = counts
 
     def pieces(self, cores: int, guess: Guess) -> list[Piece]:
-        return [partial(self._read, start) for start in self._ids[::MOST_ROWS]]
+        return [
+            partial(self._read, type, start)
+            for type, count in self._counts.items()
+            for start in range(1, count + 1, MOST_ROWS)
+        ]
 
-    def _read(self, start: int) -> pa.Table:
-        return pa.table({"id": np.arange(start, min(start + MOST_ROWS, self._ids.stop))})
+    def _read(self, type: str | None, start: int) -> pa.Table:
+        ids = np.arange(start, min(start + MOST_ROWS, self._counts[type] + 1))
+        return pa.table(
+            {"id": ids} | ({TYPE_COLUMNS["id"]: pa.repeat(type, len(ids))} if type else {})
+        )
 
 
 def _both_ways(piece: Piece) -> pa.Table:

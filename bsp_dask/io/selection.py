@@ -5,9 +5,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from bsp_dask.errors import Error
-from bsp_dask.graph.build.columns import find_weight, rename_roles
+from bsp_dask.graph.build.columns import EDGE_ROLES, find_weight
+from bsp_dask.graph.build.typed_ids import TYPE_COLUMNS
+from bsp_dask.graph.inputs import further_names
+from bsp_dask.graph.load import vertex_roles
 from bsp_dask.io.direction import DIRECTION, WORDS
-from bsp_dask.io.ends import ENDS, id_space, in_order, pairs, side
+from bsp_dask.io.ends import ENDS, id_space, in_order, pairs, side, vertex_space
 from bsp_dask.io.files import File
 from bsp_dask.io.filters import Filter
 
@@ -19,6 +22,7 @@ class Selection:
     kept: dict[str, str]  # our name for a column -> the file's
     tested: dict[str, str]  # the filter's name for a column -> the file's
     merged: Sequence[str] = ()  # the file's names for the further columns that have a merge rule
+    types: Sequence[str] = ()  # of the ids, if the columns' names declare id spaces
 
     def __str__(self) -> str:
         weights = f"weights in {self.kept['weight']!r}" if "weight" in self.kept else "no weights"
@@ -72,6 +76,7 @@ class EdgeRequest:
     filter: Filter = field(default_factory=Filter)
     merged: Sequence[str] = ()  # the columns that `duplicates` names
     direction: bool = False  # whether to read a column that declares it
+    type_columns: Sequence[str | int] = ()  # those of `src` and `dst`, if the ends are pairs
 
     ids = ("src", "dst")
 
@@ -80,6 +85,7 @@ class EdgeRequest:
         """The names of the columns that the user gave, in lower case."""
         names = [self.src, self.dst, "weight" if self.weight is True else self.weight, *self.merged]
         names += [self.columns] if isinstance(self.columns, str) else self.columns
+        names += self.type_columns
         names += [condition.column for condition in self.filter.conditions]
         return {name.strip().lower() for name in names if isinstance(name, str)}
 
@@ -99,6 +105,8 @@ class EdgeRequest:
 
     def select(self, columns: FileColumns) -> Selection:
         kept = dict(zip(self.ids, self._ends(columns)))
+        for role, wanted in zip(self.ids, self.type_columns):
+            kept[TYPE_COLUMNS[role]] = columns.find(wanted, f"{role}= (--{role})")
         rest = [name for name in columns.names if name not in kept.values()]
         if self.weight is None or isinstance(self.weight, bool):
             weight = find_weight(rest, "weight" if self.weight is True else self.weight)
@@ -112,14 +120,16 @@ class EdgeRequest:
         found = [columns.find(n, "columns=") for n in (rest if self.columns == "all" else further)]
         merged = [columns.find(name, "duplicates= (--duplicates)") for name in self.merged]
         others = [name for name in (*found, *merged) if name not in kept.values()]
-        kept |= {ours: name for name, ours in rename_roles(others, {}).items()}
+        kept |= further_names(others, EDGE_ROLES)
         if self.direction and (name := _direction_column(columns, rest)):
             kept[DIRECTION] = name
         tested = {
             each.column: columns.find(each.column, "filters= (--where)")
             for each in self.filter.conditions
         }
-        return Selection(kept, tested, [name for name in merged if name in others])
+        spaces = [space for role in self.ids if (space := id_space(kept[role]))]
+        types = spaces if len({*spaces}) == 2 else ()
+        return Selection(kept, tested, [name for name in merged if name in others], types)
 
     def _ends(self, columns: FileColumns) -> list[str]:
         ends = [
@@ -141,13 +151,6 @@ class EdgeRequest:
                 "does not say which two columns are the ends of an edge. If each row is one edge, "
                 "give src= and dst= (--src and --dst), by name or by number"
             )
-        spaces = id_space(src), id_space(dst)
-        if all(spaces) and spaces[0] != spaces[1]:
-            raise columns.error(
-                f"has ids in two spaces, {spaces[0]!r} and {spaces[1]!r}, so different vertices "
-                "would be merged. Put the name of its space before each id, as in Author:1, and "
-                "call the columns src and dst"
-            )
         return [src, dst]
 
 
@@ -162,22 +165,45 @@ def _direction_column(columns: FileColumns, names: Sequence[str]) -> str | None:
     return None
 
 
+@dataclass(frozen=True)
 class VertexRequest:
+    id: str | int | None = None
+    type_column: str | int | None = None  # if `id=` is a pair
+    typed: bool = False  # whether the graph's ids are
+
     ids = ("id",)
     filter = Filter()
-    named: frozenset[str] = frozenset()
+
+    @property
+    def named(self) -> set[str]:
+        """The names of the columns that the user gave, in lower case."""
+        names = (self.id, self.type_column)
+        return {n.strip().lower() for n in names if isinstance(n, str) and not n.isdecimal()}
 
     def is_header(self, row: Sequence[str]) -> bool:
-        return "id" in {cell.lower() for cell in row}
+        cells = {cell.lower() for cell in row}
+        return (self.named or {"id"}) <= cells or any(map(vertex_space, row))
 
     hints_at_header = is_header
 
     def select(self, columns: FileColumns) -> Selection:
-        if len(columns.own) != 1 and not columns.called("id"):
-            raise columns.error("needs a column called 'id', or just one column, to list vertices")
-        ids = columns.find("id" if columns.called("id") else 0, "vertices=")
-        rest = {name: columns.find(name, "vertices=") for name in columns.names if name != ids}
-        return Selection({"id": ids, **rest}, {})
+        wanted = self.id
+        if wanted is None:
+            found = columns.called("id") or [*filter(vertex_space, columns.own)]
+            if not found and len(columns.own) != 1:
+                raise columns.error(
+                    "needs a column called 'id', or just one column, to list vertices. Name the "
+                    "column of ids with id= (--id)"
+                )
+            wanted = "id" if columns.called("id") else found[0] if found else 0
+        kept = {"id": columns.find(wanted, "id= (--id)")}
+        if self.type_column is not None:
+            kept[TYPE_COLUMNS["id"]] = columns.find(self.type_column, "id= (--id)")
+        rest = [columns.find(n, "vertices=") for n in columns.names if n not in kept.values()]
+        space = vertex_space(kept["id"])
+        return Selection(
+            kept | further_names(rest, vertex_roles(self.typed)), {}, (), [space] if space else ()
+        )
 
 
 Request = EdgeRequest | VertexRequest

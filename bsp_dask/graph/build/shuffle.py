@@ -1,7 +1,7 @@
 """Partitioning tables into a graph. The edges are read once and shuffled once."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from operator import attrgetter
 from typing import Any, TypeVar, cast
 
@@ -12,27 +12,32 @@ from bsp_dask.errors import Error
 from bsp_dask.graph import merging
 from bsp_dask.graph.adjacency import Adjacency, EdgeList, assemble, key_type
 from bsp_dask.graph.build import chunks
-from bsp_dask.graph.build.chunks import Abort, Chunk, Expected, conform
+from bsp_dask.graph.build.chunks import Abort, Chunk, ChunkSummary, Expected, conform
 from bsp_dask.graph.build.columns import common_id_type
+from bsp_dask.graph.build.ranges import (
+    Missing,
+    Range,
+    gather_range,
+    ids_by_range,
+    vertices_by_range,
+)
+from bsp_dask.graph.build.typed_ids import add_types, common_local_type, with_part_columns
 from bsp_dask.graph.layout import PartitionLayout, Vertices
 from bsp_dask.graph.merging import Duplicates, MergeRules, WeightConflict
 from bsp_dask.graph.notes import EdgeNotes
 from bsp_dask.graph.partitioned import Partitioned, count_edges
+from bsp_dask.graph.schemas import clashing
 from bsp_dask.kernels.columns import (
-    Columns,
     concat,
     concat_all,
     from_table,
-    section,
     take,
     take_all,
 )
-from bsp_dask.kernels.ids import bounds, distinct_ids, find
-from bsp_dask.kernels.sorting import offsets_of, owners, runs, split
+from bsp_dask.kernels.sorting import offsets_of, split
 from bsp_dask.runtime import (
     Each,
     Parts,
-    Sized,
     active_client,
     barrier,
     concatenate,
@@ -56,13 +61,17 @@ def build(
     *,
     directed: bool,
     duplicates: Duplicates | None = None,
+    missing: Missing = "raise",
     npartitions: int | None = None,
     names: Mapping[str, str] | None = None,
+    types: Mapping[str, str] | None = None,
     notes: EdgeNotes | None = None,
+    overlapping: bool = False,
 ) -> Partitioned | A:
     """Edges have columns `src` and `dst`, vertices `id`. `names` are the user's for the columns.
 
-    `notes` are those of the graph that the edges come from, if there is one. If pieces return
+    Unless `types` is None, ids are typed: see `typed_ids`. `notes` are those of the graph that the
+    edges come from, if there is one. Only `overlapping` vertices may repeat an id. If pieces return
     an `Abort`, the result is the first of them.
     """
     if npartitions is not None and not (
@@ -72,9 +81,16 @@ def build(
     names = {"src": "src", "dst": "dst", **(names or {})}
     rules = merging.merge_rules(duplicates, names)
     rules = {} if rules is None and not directed else rules
-    given = vertices is not None
     if vertices is None:
-        vertices = each("read", pa.table, Each([{"id": pa.nulls(0)}]))
+        vertices, missing = each("read", pa.table, Each([{"id": pa.nulls(0)}])), "create"
+    local_types: list[Parts[Any]] = []
+    if types is not None:
+        typed_edges = each("type-ids", add_types, edges, ("src", "dst"), types, names)
+        typed_vertices = each("type-ids", add_types, vertices, ("id",), types, names)
+        edges, vertices = (t.view(attrgetter("table")) for t in (typed_edges, typed_vertices))
+        local_types = [
+            each("sample", attrgetter("local_types"), t) for t in (typed_edges, typed_vertices)
+        ]
 
     # Read and sample, to choose the ranges.
     check = active_client() is not None  # a cluster may read a lost piece again, and get other rows
@@ -82,35 +98,53 @@ def build(
     listed = each("number", chunks.number_ids, vertices, ("id",), names, check)
     samples: Parts[Any] = concatenate(
         each("sample", chunks.summarise, links, names["src"]),
-        each("sample", chunks.summarise, listed, "id"),
+        each("sample", chunks.summarise, listed, names.get("id", "id")),
+        *local_types,
     )
-    (links, listed), summaries = barrier(links, listed, totals=samples)
+    (links, listed), sampled = barrier(links, listed, totals=samples)
+    summaries, found_types = (
+        sampled[: len(links) + len(listed)],
+        sampled[len(links) + len(listed) :],
+    )
     if aborts := [summary for summary in summaries if isinstance(summary, Abort)]:
         return cast(A, aborts[0])
     of_links, of_listed = summaries[: len(links)], summaries[len(links) :]
     id_type = common_id_type(summary.span for summary in summaries)
-    edge_schema, vertex_schema = chunks.common_schema(of_links), chunks.common_schema(of_listed)
+    edge_schema, unstorable = _stored_schema(of_links)
+    vertex_schema, unstorable_too = _stored_schema(of_listed)
+    float32_weights = {summary.float32_weights for summary in of_links if summary.rows} == {True}
+    notes = notes or EdgeNotes(float32_weights, weight_name=names.get("weight", "weight"))
+    notes = replace(notes, unstorable=(*notes.unstorable, *unstorable, *unstorable_too))
+    for name in (rules or {}).keys() - edge_schema.names:
+        notes.refuse_left_out(name)
     merged = merging.merged_schema(edge_schema, rules or {})
     size = sum(s.rows for s in of_links) * (1 if directed else 2) + sum(s.rows for s in of_listed)
-    cuts = chunks.choose_cuts(summaries, id_type, npartitions or _default_count(size))
+    # No partition may be empty, so a cut must not be an id that is dropped.
+    kept = of_listed if missing == "drop" else summaries
+    cuts = chunks.choose_cuts(kept, id_type, npartitions or _default_count(size))
     count = len(cuts) + 1
     expected_links = Each([Expected(s.digest, id_type, edge_schema) for s in of_links])
     expected_listed = Each([Expected(s.digest, id_type, vertex_schema) for s in of_listed])
 
     # Shuffle the distinct ids. Each range sorts its own, which gives every id its row.
-    mentioned = each("mention", _ids_by_range, links, expected_links, cuts)
-    entered = each("enter", _vertices_by_range, listed, expected_listed, cuts)
+    mentioned = each("mention", ids_by_range, links, expected_links, cuts)
+    entered = each("enter", vertices_by_range, listed, expected_listed, cuts)
     mentions, entries = (exchange("ids", ids, count, bulk=True) for ids in (mentioned, entered))
-    ranges = each("range", _gather_range, mentions, entries, given, id_type, vertex_schema)
-    (ranges,), spans = barrier(ranges, totals=each("count", _Range.span, ranges))
+    create = missing == "create"
+    ranges = each(
+        "range", gather_range, mentions, entries, id_type, vertex_schema, create, overlapping
+    )
+    (ranges,), spans = barrier(ranges, totals=each("count", Range.span, ranges))
     divisions = (spans[0][1], *cuts, spans[-1][2]) if spans[0][0] else ()
     layout = PartitionLayout(
         offsets_of(np.array([n for n, _, _ in spans])), divisions, id_type, directed
     )
+    if layout.num_vertices > sum(summary.rows for summary in of_listed):
+        vertex_schema = pa.schema(field.with_nullable(True) for field in vertex_schema)
 
     # Send the rows back to the chunks, and shuffle each edge to the partition of its source.
     rows = exchange("rows", ranges.view(attrgetter("rows")), len(links), bulk=True)
-    lists = each("split", _edges_by_source, links, expected_links, rows, layout, names)
+    lists = each("split", _edges_by_source, links, expected_links, rows, layout, names, missing)
     members = each("vertices", _members, ranges, layout, Each(range(count)))
     arrived = exchange("edges", lists, count, bulk=True)
     adjacency = each("adjacency", _assemble, arrived, members, rules, edge_schema)
@@ -122,11 +156,22 @@ def build(
     if disputed := [name for name in merged.names if any(name in found for found in disputes)]:
         adjacency = persist(each("leave-out", Adjacency.without, adjacency, disputed))
         merged = pa.schema(field for field in merged if field.name not in disputed)
-    notes = notes or EdgeNotes({s.float32_weights for s in of_links if s.rows} == {True})
     notes = replace(notes, left_out=(*notes.left_out, *disputed))
-    return Partitioned(
+    graph = Partitioned(
         layout, members, adjacency, vertex_schema, merged, sum(sizes), npartitions, notes
     )
+    if types is None:
+        return graph
+    return with_part_columns(graph, common_local_type(frozenset().union(*found_types)))
+
+
+def _stored_schema(summaries: Sequence[ChunkSummary]) -> tuple[pa.Schema, list[str]]:
+    """The columns that have one type in all pieces, and the names of the others."""
+    names = clashing(
+        [summary.schema for summary in summaries if summary.rows] or [summaries[0].schema]
+    )
+    schemas = (pa.schema(f for f in summary.schema if f.name not in names) for summary in summaries)
+    return chunks.common_schema([replace(s, schema=x) for s, x in zip(summaries, schemas)]), names
 
 
 def _default_count(size: int) -> int:
@@ -135,55 +180,7 @@ def _default_count(size: int) -> int:
     return max(1, min(cores * rounds, size // MIN_PARTITION_EDGES))
 
 
-@dataclass(frozen=True)
-class _Range(Sized):
-    ids: pa.Array
-    columns: Columns
-    rows: dict[int, np.ndarray]  # of the ids that each chunk of edges mentioned; -1 if unlisted
-
-    def span(self) -> tuple[int, Any, Any]:
-        ids = self.ids
-        return (len(ids), ids[0].as_py(), ids[-1].as_py()) if len(ids) else (0, None, None)
-
-
-def _ids_by_range(chunk: Chunk, expected: Expected, cuts: list[Any]) -> dict[int, pa.Array]:
-    ids = conform(chunk, expected).ids
-    return {p: section(ids, start, stop) for p, start, stop in runs(bounds(ids, cuts))}
-
-
-def _vertices_by_range(chunk: Chunk, expected: Expected, cuts: list[Any]) -> dict[int, Columns]:
-    chunk = conform(chunk, expected)
-    (codes,) = chunk.ends
-    columns = {"id": chunk.ids.take(codes), **from_table(chunk.columns)}
-    return split(columns, take(owners(bounds(chunk.ids, cuts)), codes), len(cuts) + 1)
-
-
-def _gather_range(
-    mentions: dict[int, pa.Array],
-    entries: dict[int, Columns],
-    given: bool,
-    id_type: pa.DataType,
-    schema: pa.Schema,
-) -> _Range:
-    empty = pa.array([], id_type)
-    if not given:
-        ids, rows = distinct_ids(empty, *mentions.values())
-        columns: Columns = {}
-    else:
-        columns = concat_all(
-            [*entries.values()] or [{"id": empty, **from_table(schema.empty_table())}]
-        )
-        ids, codes = distinct_ids(columns.pop("id"))
-        if len(ids) < len(codes):
-            repeated = ids[int(np.argmax(np.bincount(codes)))].as_py()
-            raise Error(f"Column 'id' of the vertices repeats {repeated!r}. Keep one row for each.")
-        columns = take_all(columns, np.argsort(codes))
-        rows = find(ids, concat([empty, *mentions.values()]))
-    stops = np.cumsum([len(mentioned) for mentioned in mentions.values()], dtype=np.int64)
-    return _Range(ids, columns, dict(zip(mentions, np.split(rows.astype(np.int32), stops))))
-
-
-def _members(gathered: _Range, layout: PartitionLayout, partition: int) -> Vertices:
+def _members(gathered: Range, layout: PartitionLayout, partition: int) -> Vertices:
     return Vertices(layout, partition, gathered.ids, gathered.columns)
 
 
@@ -193,20 +190,23 @@ def _edges_by_source(
     replies: dict[int, np.ndarray],
     layout: PartitionLayout,
     names: Mapping[str, str],
+    missing: Missing,
 ) -> dict[int, EdgeList]:
     if not replies:
         return {}
     chunk = conform(chunk, expected)
     rows = np.concatenate([*replies.values()])
+    (src, dst), columns = chunk.ends, from_table(chunk.columns)
     if rows.min() < 0:
-        _refuse_unlisted(chunk, rows < 0, names)
+        if missing == "raise":
+            _refuse_unlisted(chunk, rows < 0, names)
+        kept = np.flatnonzero((rows[src] >= 0) & (rows[dst] >= 0)).astype(np.uint32)
+        src, dst, columns = take(src, kept), take(dst, kept), take_all(columns, kept)
     # These tables are read at random for every edge, so the narrower they are the better.
     peers = np.array([*replies], np.min_scalar_type(layout.npartitions))
     homes = np.repeat(peers, [len(reply) for reply in replies.values()])
     keys = (layout.starts[homes] + rows).astype(key_type(layout))
 
-    src, dst = chunk.ends
-    columns = from_table(chunk.columns)
     if not layout.directed:
         back = np.flatnonzero(src != dst).astype(np.uint32)
         src, dst = concat([src, take(dst, back)]), concat([dst, take(src, back)])
@@ -225,7 +225,8 @@ def _refuse_unlisted(chunk: Chunk, unlisted: np.ndarray, names: Mapping[str, str
         if len(strangers := codes[unlisted[codes]]):
             raise Error(
                 f"Column {names[role]!r} has the id {chunk.ids[int(strangers[0])].as_py()!r}, "
-                "which the vertices lack. Add it to them, or drop its edges."
+                "which the vertices lack. Add it to them, or pass missing='create' or 'drop' "
+                "(--missing)."
             )
 
 

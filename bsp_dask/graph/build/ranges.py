@@ -1,0 +1,95 @@
+"""The second pass: each range of ids gathers its vertices, which gives every id its row."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from bsp_dask.errors import Error
+from bsp_dask.graph.build.chunks import Chunk, Expected, conform
+from bsp_dask.kernels.columns import (
+    Column,
+    Columns,
+    concat,
+    concat_all,
+    from_arrow,
+    from_table,
+    section,
+    take,
+    to_arrow,
+)
+from bsp_dask.kernels.hashing import hash_column
+from bsp_dask.kernels.ids import bounds, distinct_ids, find
+from bsp_dask.kernels.sorting import owners, runs, split
+from bsp_dask.runtime import Sized
+
+# What becomes of an edge, or a message, that names an id which is no vertex.
+Missing: TypeAlias = Literal["raise", "drop", "create"]
+
+
+@dataclass(frozen=True)
+class Range(Sized):
+    ids: pa.Array
+    columns: Columns
+    rows: dict[int, np.ndarray]  # of the ids that each chunk of edges mentioned; -1 if unlisted
+
+    def span(self) -> tuple[int, Any, Any]:
+        ids = self.ids
+        return (len(ids), ids[0].as_py(), ids[-1].as_py()) if len(ids) else (0, None, None)
+
+
+def ids_by_range(chunk: Chunk, expected: Expected, cuts: list[Any]) -> dict[int, pa.Array]:
+    ids = conform(chunk, expected).ids
+    return {p: section(ids, start, stop) for p, start, stop in runs(bounds(ids, cuts))}
+
+
+def vertices_by_range(chunk: Chunk, expected: Expected, cuts: list[Any]) -> dict[int, Columns]:
+    chunk = conform(chunk, expected)
+    (codes,) = chunk.ends
+    columns = {"id": chunk.ids.take(codes), **from_table(chunk.columns)}
+    return split(columns, take(owners(bounds(chunk.ids, cuts)), codes), len(cuts) + 1)
+
+
+def gather_range(
+    mentions: dict[int, pa.Array],
+    entries: dict[int, Columns],
+    id_type: pa.DataType,
+    schema: pa.Schema,
+    create: bool,
+    overlapping: bool,
+) -> Range:
+    """`mentions` are the ids of edges, which become vertices if `create`. `entries` are vertices.
+
+    If the entries come from `overlapping` tables, the rows of a repeated id are merged.
+    """
+    empty = pa.nulls(0, id_type)
+    columns = concat_all([*entries.values()] or [{"id": empty, **from_table(schema.empty_table())}])
+    listed = columns.pop("id")
+    ids, codes = distinct_ids(listed, *(mentions.values() if create else ()))
+    codes, rows = codes[: len(listed)], codes[len(listed) :]
+    if not create:
+        rows = find(ids, concat([empty, *mentions.values()]))
+    if not overlapping and len(codes) and (counts := np.bincount(codes)).max() > 1:
+        repeated = ids[int(counts.argmax())].as_py()
+        raise Error(f"Column 'id' of the vertices repeats {repeated!r}. Keep one row for each.")
+    columns = {name: _by_row(name, column, codes, ids) for name, column in columns.items()}
+    stops = np.cumsum([len(mentioned) for mentioned in mentions.values()], dtype=np.int64)
+    return Range(ids, columns, dict(zip(mentions, np.split(rows.astype(np.int32), stops))))
+
+
+def _by_row(name: str, column: Column, rows: np.ndarray, ids: pa.Array) -> Column:
+    """Each vertex's value, or null. If it has several, those that are not missing must agree."""
+    values, sources = to_arrow(column), np.full(len(ids), -1)
+    sources[rows] = np.arange(len(rows))
+    if np.count_nonzero(sources >= 0) < len(rows):
+        known = np.flatnonzero(~values.is_null(nan_is_null=True).to_numpy(zero_copy_only=False))
+        sources[rows[known]] = known
+        hashes = hash_column(values)
+        for at in known[hashes[known] != hashes[sources[rows[known]]]][:1]:
+            raise Error(
+                f"Vertex {ids[int(rows[at])].as_py()!r} has both {values[int(at)].as_py()!r} and "
+                f"{values[int(sources[rows[at]])].as_py()!r} in column {name!r}. Give the column "
+                "another name in one of the graphs, or leave it out."
+            )
+    return from_arrow(values.take(pa.array(sources, mask=sources < 0)))

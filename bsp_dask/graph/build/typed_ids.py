@@ -1,0 +1,164 @@
+"""Several kinds of vertex in one graph: user 17 has the id "user:17", and device 17 "device:17".
+
+A table gives each id's type in a column, or one type holds for a whole column of ids. The vertices
+keep the two parts in the columns `type` and `local_id`.
+"""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bsp_dask.errors import Error
+from bsp_dask.graph.build.chunks import Abort, Chunk, number_ids
+from bsp_dask.graph.layout import Vertices
+from bsp_dask.graph.partitioned import Partitioned
+from bsp_dask.kernels.columns import from_arrow
+from bsp_dask.kernels.hashing import buffers
+from bsp_dask.kernels.ids import distinct
+from bsp_dask.runtime import Sized, each, persist
+
+PARTS = ("type", "local_id")
+TYPE_COLUMNS = {"src": "(src type)", "dst": "(dst type)", "id": "(id type)"}  # our names for them
+
+_TEXT = pa.large_string()
+
+
+@dataclass(frozen=True)
+class Typed(Sized):
+    table: pa.Table | Abort  # its ids are dictionary-encoded, so each is spelled only once
+    local_types: frozenset[pa.DataType] = frozenset()  # the Arrow types of the ids that it had
+
+
+def split_pair(option: Any, name: str) -> tuple[Any, Any]:
+    """The type column, or None, and the id column that an option such as `src=` names."""
+    if not isinstance(option, tuple | list):
+        return None, option
+    if len(option) != 2 or option[0] == option[1]:
+        raise Error(f"{name}= (--{name}) takes a column, or two: (type, id). It got {option!r}.")
+    return option[0], option[1]
+
+
+def check_types(types: Any, type_columns: Collection[Any]) -> dict[str, str]:
+    """`types=` by end. `type_columns` are those of `src=` and `dst=`, each of which may be None."""
+    paired = {column is not None for column in type_columns}
+    if len(paired) > 1 or (True in paired and types is not None):
+        raise Error(
+            "Give both ends a type in one way: with types=('user', 'device'), or with a pair of "
+            "columns (type, id) as both src= and dst=."
+        )
+    if types is None:
+        return {}
+    if not (isinstance(types, tuple | list) and [isinstance(t, str) for t in types] == [True] * 2):
+        raise Error(f"types= (--types) takes two names, such as ('user', 'device'), not {types!r}.")
+    _check_names(pa.array(types), "types= (--types)")
+    return dict(zip(("src", "dst"), types))
+
+
+def add_types(
+    table: pa.Table | Abort,
+    ends: Collection[str],
+    types: Mapping[str, str],
+    names: Mapping[str, str],
+) -> Typed:
+    """Put its type before each id. A column without any type must hold typed ids already."""
+    if isinstance(table, Abort):
+        return Typed(table)
+    local_types = set()
+    for end in ends:
+        ids, codes = _numbered(table, end, names)
+        if (column := TYPE_COLUMNS[end]) in table.column_names:
+            prefixes, type_codes = _numbered(table, column, names)
+            _check_names(prefixes := _to_text(prefixes), f"Column {names.get(column, column)!r}")
+            pairs, codes = distinct(type_codes.astype(np.int64) * len(ids) + codes)
+            at_prefix, at_id = np.divmod(pairs, max(len(ids), 1))
+            spelled = _join(prefixes.take(at_prefix), _to_text(ids).take(at_id))
+            table, local_type = table.drop_columns(column), ids.type
+        elif end in types:
+            spelled, local_type = _join(pa.scalar(types[end], _TEXT), _to_text(ids)), ids.type
+        else:
+            spelled, local_type = _to_text(ids), _local_type_of_spelled(ids, names.get(end, end))
+        local_types |= {local_type} if len(ids) else set()
+        typed = pa.DictionaryArray.from_arrays(codes, spelled, safe=False)
+        table = table.set_column(table.column_names.index(end), end, typed)
+    return Typed(table, frozenset(local_types))
+
+
+def common_local_type(types: Collection[pa.DataType]) -> pa.DataType:
+    """The type of `local_id`, which is a string if the types' ids differ in kind."""
+    if len(types) == 1:
+        return next(iter(types))
+    numbers = types and all(pa.types.is_integer(t) or pa.types.is_decimal(t) for t in types)
+    return pa.decimal128(38, 0) if numbers else _TEXT
+
+
+def with_part_columns(graph: Partitioned, local_type: pa.DataType) -> Partitioned:
+    vertices = persist(each("type-ids", _with_parts, graph.vertices, local_type))
+    fields = [pa.field(name, type, False) for name, type in zip(PARTS, (_TEXT, local_type))]
+    schema = pa.schema([*fields, *graph.vertex_schema])
+    return replace(graph, vertices=vertices, vertex_schema=schema)
+
+
+def _with_parts(vertices: Vertices, local_type: pa.DataType) -> Vertices:
+    halves = pc.split_pattern(vertices.ids.cast(_TEXT), ":", max_splits=1)
+    type, local_id = pc.list_element(halves, 0), _from_text(pc.list_element(halves, 1), local_type)
+    return replace(
+        vertices, columns=dict(zip(PARTS, (type, from_arrow(local_id)))) | vertices.columns
+    )
+
+
+def _numbered(table: pa.Table, name: str, names: Mapping[str, str]) -> tuple[pa.Array, np.ndarray]:
+    chunk = number_ids(table.select([name]), [name], names, check=False)
+    assert isinstance(chunk, Chunk)
+    return chunk.ids, chunk.ends[0]
+
+
+def _check_names(types: pa.Array, where: str) -> None:
+    for name in types.filter(pc.match_substring_regex(types, "^$|:"))[:1].to_pylist():
+        raise Error(f"{where} has the type {name!r}. A type needs a name without ':'. Rename it.")
+
+
+def _local_type_of_spelled(ids: pa.Array, name: str) -> pa.DataType:
+    text = _to_text(ids)
+    for id in text.filter(pc.invert(pc.match_substring_regex(text, "^[^:]+:")))[:1].to_pylist():
+        raise Error(
+            f"Column {name!r} has the id {id!r}, without the type that the graph's other ids have. "
+            "Name a pair of columns, as in id=('kind', 'number'), or write ids like 'user:17'."
+        )
+    integers = pc.match_substring_regex(text, r"^[^:]+:(0|-?[1-9]\d{0,17})$")
+    return pa.int64() if pc.all(integers).as_py() else _TEXT
+
+
+def _join(types: Any, ids: pa.Array) -> pa.Array:
+    return pc.binary_join_element_wise(types, ids, pa.scalar(":", _TEXT))
+
+
+def _to_text(ids: pa.Array) -> pa.Array:
+    """Binary ids are hexadecimal, and UUIDs have their usual form."""
+    if not len(ids):
+        return pa.array([], _TEXT)
+    if ids.type == pa.uuid():
+        digits = _to_text(ids.storage.cast(pa.large_binary()))
+        return pc.replace_substring_regex(digits, r"^(.{8})(.{4})(.{4})(.{4})", r"\1-\2-\3-\4-")
+    if ids.type == pa.large_binary():
+        offsets, data = buffers(ids)
+        hexadecimal = pa.py_buffer(data.tobytes().hex().encode())
+        return pa.LargeStringArray.from_buffers(len(ids), pa.py_buffer(2 * offsets), hexadecimal)
+    return ids.cast(_TEXT)
+
+
+def _from_text(text: pa.Array, type: pa.DataType) -> pa.Array:
+    if not len(text):
+        return pa.nulls(0, type)
+    if type == pa.uuid():
+        binary = _from_text(pc.replace_substring(text, "-", ""), pa.large_binary())
+        return pa.ExtensionArray.from_storage(type, binary.cast(pa.binary(16)))
+    if type == pa.large_binary():
+        offsets, data = buffers(text)
+        binary = bytes.fromhex(data[offsets[0] : offsets[-1]].tobytes().decode())
+        parts = [None, pa.py_buffer((offsets - offsets[0]) // 2), pa.py_buffer(binary)]
+        return pa.Array.from_buffers(type, len(text), parts)
+    return text.cast(type)
