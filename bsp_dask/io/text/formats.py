@@ -11,10 +11,6 @@ from bsp_dask.io.source import Declared
 from bsp_dask.io.text.properties import graph_properties
 
 MAX_DECLARED = 2**31  # vertices; a few bytes can declare more than any cluster holds
-_TWO_SIDES = (
-    "is bipartite, and both sides number their vertices from 1, so different vertices would be "
-    "merged. Renumber one side, and save the edges as a plain table."
-)
 # DIMACS problems that are graphs, with the letter that begins the line of an edge.
 _DIMACS_TAGS = {"sp": "a", "max": "a", "edge": "e", "edges": "e", "col": "e", "clq": "e"}
 _DIMACS_OTHERS = ("min", "asn", "mat", "geom", "cnf", "wcnf", "tw", "td", "ds", "cep", "aux")
@@ -23,7 +19,7 @@ _DIMACS_OTHERS = ("min", "asn", "mat", "geom", "cnf", "wcnf", "tw", "td", "ds", 
 def declared(file: File, lines: Sequence[str]) -> Declared:
     for recognise in (_matrix_market, _dimacs, _konect, _graphalytics, _networkx, _snap):
         if found := recognise(file, lines):
-            if (found.num_vertices or 0) > MAX_DECLARED:
+            if (found.num_vertices or 0) + (found.num_targets or 0) > MAX_DECLARED:
                 raise Error(f"{file} declares more than {MAX_DECLARED:,} vertices, the limit.")
             return found
     return Declared()
@@ -62,8 +58,9 @@ def _matrix_market(file: File, lines: Sequence[str]) -> Declared | None:
         )
     if len(counts := _counts(line)) != 3:
         raise Error(f"{file}, line {n + 1} must give the numbers of rows, columns and entries.")
-    if counts[0] != counts[1]:
-        raise Error(f"{file} is not square: it {_TWO_SIDES}")
+    square = counts[0] == counts[1]
+    if kind[2] == "symmetric" and not square:
+        raise Error(f"{file}, line {n + 1} says that a symmetric matrix is not square. Mend it.")
     return Declared(
         "Matrix Market",
         ("src", "dst") if kind[1] == "pattern" else ("src", "dst", "weight"),
@@ -72,6 +69,8 @@ def _matrix_market(file: File, lines: Sequence[str]) -> Declared | None:
         mirrored=kind[2] == "symmetric",
         multiple="" if kind[1] == "pattern" else "amounts",
         num_vertices=counts[0],
+        types=None if square else ("row", "column"),
+        num_targets=None if square else counts[1],
         num_rows=counts[2],
         exact_count=True,
     )
@@ -111,8 +110,6 @@ def _konect(file: File, lines: Sequence[str]) -> Declared | None:
     kinds = (re.match(rf"(sym|asym|bip)(?:\s+({weights})\b|\s*\w*$)", line) for line in comments)
     if not (kind := next(filter(None, kinds), None)):
         return None
-    if kind[1] == "bip":
-        raise Error(f"{file} {_TWO_SIDES}")
     if kind[2] == "dynamic":
         raise Error(f"{file} lists additions and removals of edges. Save the edges that remain.")
     n, line = _below_comments(lines, "%#")
@@ -126,6 +123,8 @@ def _konect(file: File, lines: Sequence[str]) -> Declared | None:
         directed=kind[1] == "asym",
         multiple="ratings" if kind[2] == "multiweighted" else multiple.get(kind[2], ""),
         num_vertices=counts[1] if len(counts) == 3 else None,
+        types=("left", "right") if kind[1] == "bip" else None,
+        num_targets=counts[2] if kind[1] == "bip" and len(counts) == 3 else None,
         num_rows=counts[0] if len(counts) in (1, 3) else None,
     )
 

@@ -21,6 +21,19 @@ def test_a_symmetric_matrix_read_as_directed_has_both_of_its_halves(tmp_path):
     assert edges(read(tmp_path, MATRIX, directed=True)) == [(1, 2, 0.5), (2, 1, 0.5), (3, 3, 2)]
 
 
+def test_a_bipartite_konect_file_keeps_its_sides_apart(tmp_path):
+    graph = read(tmp_path, "% bip unweighted\n% 3 2 3\n1 1\n1 2\n2 1\n")
+    assert ids(graph) == ["left:1", "left:2", "right:1", "right:2", "right:3"]
+    assert (graph.directed, graph.num_edges) == (False, 3)
+
+
+def test_a_matrix_that_is_not_square_joins_rows_to_columns(tmp_path):
+    scipy.io.mmwrite(tmp_path / "m.mtx", scipy.sparse.coo_array([[5, 0, 0], [7, 0, 0]]))
+    graph = read_graph(tmp_path / "m.mtx")
+    assert edges(graph) == [("row:1", "column:1", 5), ("row:2", "column:1", 7)]
+    assert ids(graph) == ["column:1", "column:2", "column:3", "row:1", "row:2"]
+
+
 def test_dimacs_has_comments_anywhere(tmp_path):
     graph = read(tmp_path, "c roads\np sp 4 2\nc x y z\na 1 2 5\nc\na 2 3 7\n")
     assert (graph.directed, edges(graph), ids(graph)) == (
@@ -153,7 +166,6 @@ def test_what_scipy_writes_is_read(tmp_path, kind):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("% bip unweighted\n% 3 2 2\n1 1\n1 2\n2 2\n", "bipartite"),
         ("% asym dynamic\n1 2 -1 7\n", "removals"),
         (MATRIX.replace("4 4 2", "4 5 2"), "not square"),
         (MATRIX.replace("4 4 2", "4 4 3"), "declares 3 edges, but has 2"),
