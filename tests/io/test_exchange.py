@@ -166,6 +166,15 @@ def test_a_table_serves_for_edges_and_for_vertices(tmp_path, name):
     assert (edges(graph), column(graph, "age")) == ([ROWS[0], ROWS[2]], [5, 6, 7, 8])
 
 
+@pytest.mark.parametrize("name", ["pandas.jsonl", "pandas.xlsx"])
+def test_a_table_gives_typed_ids(tmp_path, name):
+    TABLES[name](TABLE[:1].assign(other="b"), tmp_path / name)
+    TABLES[name](pd.DataFrame({"set": ["a", "b", "b"], "n": [1, 1, 2]}), tmp_path / f"v-{name}")
+    pairs = {"src": ("kind", "src"), "dst": ("other", "dst"), "id": ("set", "n")}
+    graph = read_graph(tmp_path / name, vertices=tmp_path / f"v-{name}", **pairs)
+    assert (edges(graph), ids(graph)) == ([("a:1", "b:2", 0.5)], ["a:1", "b:1", "b:2"])
+
+
 def test_a_folder_of_json_lines_is_one_table_but_mixes_with_no_other_format(tmp_path):
     save(tmp_path, '{"src": 1, "dst": 2}\n', "day=1/a.json")
     save(tmp_path, '{"dst": "x", "src": 2}\n', "day=2/a.json")

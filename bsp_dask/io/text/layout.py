@@ -67,10 +67,12 @@ def examine(file: File, request: Request, options: TextOptions) -> TextLayout | 
 
 def _told_apart(names: list[str], request: Request) -> list[str]:
     """Call a column by its number if the request does so, and another has the same name."""
-    if not isinstance(request, EdgeRequest):
-        return names
-    further = [request.columns] if isinstance(request.columns, str) else request.columns
-    given = set(map(str, (request.src, request.dst, request.weight, *further)))
+    if isinstance(request, EdgeRequest):
+        further = [request.columns] if isinstance(request.columns, str) else request.columns
+        wanted = [request.src, request.dst, request.weight, *request.type_columns, *further]
+    else:
+        wanted = [request.id, request.type_column]
+    given = set(map(str, wanted))
     return [
         str(n) if str(n) in given and names.count(name) > 1 else name
         for n, name in enumerate(names)
