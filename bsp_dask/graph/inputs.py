@@ -129,7 +129,10 @@ def _read_stream(frame: Any, what: str) -> pa.Table:
         try:
             return pa.RecordBatchReader.from_stream(frame).read_all()
         except (pa.ArrowException, OSError, TypeError) as error:
-            raise Error(f"Cannot read the {what} as an Arrow table: {error}.") from error
+            raise Error(
+                f"Cannot read the {what} as an Arrow table: {error}. Drop or cast any column "
+                "whose type Arrow lacks, such as Polars' Int128."
+            ) from error
     if isinstance(frame, str | os.PathLike):
         remedy = "For a file, use bsp.read_graph."
     elif hasattr(frame, "is_multigraph"):

@@ -80,7 +80,8 @@ def test_the_nested_and_rare_types_of_polars_and_duckdb_load():
     )
     assert bsp.Graph(nested.drop("wide")).edges.compute()["tags"].iloc[0] == ["a", "b"]
     assert len(bsp.Graph(rare).edges.compute()) == 2
-    assert bsp.Graph(nested).num_edges == 6
+    with pytest.raises(bsp.Error, match="Drop or cast any column"):
+        bsp.Graph(nested)
 
 
 @pytest.mark.parametrize(
