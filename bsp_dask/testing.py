@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from bsp_dask.errors import Error
 from bsp_dask.graph import Graph
-from bsp_dask.pregel import Id, Program, Superstep, run, steps
+from bsp_dask.pregel import Id, Program, Superstep, require_graph, run, steps
 from bsp_dask.pregel.model.program import phases_of
 
 __all__ = ["Mismatch", "check_partitions"]
@@ -82,7 +82,8 @@ def check_partitions(
     ...     print(mismatch)
     After superstep 0, column 'size' at vertex 'a' is 2 on 1 partition, but 1 on 2 partitions.
     """
-    if not isinstance(graph, Graph) or not isinstance(program, Program):
+    require_graph(graph)
+    if not isinstance(program, Program):
         raise Error("check_partitions takes a bsp.Graph and a program, such as MyProgram().")
     if not isinstance(npartitions, Sequence) or len({*npartitions}) < 2:
         raise Error(f"npartitions takes at least two counts, such as [1, 3], not {npartitions!r}.")

@@ -8,7 +8,6 @@ corrects its depths when a shorter path arrives. The search then takes one super
 path crosses between partitions, instead of one for each level.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,9 +15,9 @@ import dask.dataframe as dd
 import numpy as np
 
 from bsp_dask.algorithms.common.parameters import check_count
-from bsp_dask.algorithms.common.sources import among, checked_sources
+from bsp_dask.algorithms.common.sources import Sources, among, checked_sources
 from bsp_dask.graph import Graph
-from bsp_dask.pregel import Batch, Call, Id, Key, Master, Min, Program, phase, run
+from bsp_dask.pregel import Batch, Call, Id, Key, Master, Min, Program, phase, require_graph, run
 
 STEP = Min(depth="int64", via=Key)
 UNREACHED = np.iinfo(np.int64).max
@@ -26,13 +25,13 @@ SHALLOW_LEVELS = 8
 
 
 def bfs(
-    graph: Graph, *, source: Id | Sequence[Id], max_depth: int | None = None, **options: Any
+    graph: Graph, *, source: Sources, max_depth: int | None = None, **options: Any
 ) -> dd.DataFrame:
     """Count the hops from a source to every vertex.
 
     Parameters
     ----------
-    source : id or list of ids
+    source : id, list of ids, Series of ids, or DataFrame with an ``id``
         Where the search starts. With several, each vertex gets its depth from the nearest.
     max_depth : int, optional
         Leave the vertices beyond this many hops unreached.
@@ -50,6 +49,7 @@ def bfs(
     >>> bfs(graph, source=1).compute()["depth"].to_dict()
     {1: 0, 2: 1, 3: 2, 4: None}
     """
+    require_graph(graph)
     if max_depth is not None:
         check_count("max_depth", max_depth)
     result = run(graph, Bfs(checked_sources(graph, source), max_depth), **options).vertices

@@ -22,7 +22,19 @@ from bsp_dask.arrays import (
 )
 from bsp_dask.errors import Error
 from bsp_dask.graph import Graph
-from bsp_dask.pregel import Ask, Batch, Call, Key, Master, Max, Min, Program, phase, run
+from bsp_dask.pregel import (
+    Ask,
+    Batch,
+    Call,
+    Key,
+    Master,
+    Max,
+    Min,
+    Program,
+    phase,
+    require_graph,
+    run,
+)
 
 LOTTERY = Min(ticket="int64", key=Key)
 
@@ -50,6 +62,7 @@ def bipartite_matching(
     >>> bipartite_matching(graph).compute()["partner"].to_dict()
     {'ann': 'cook', 'bo': 'drive', 'cook': 'ann', 'drive': 'bo'}
     """
+    require_graph(graph)
     if side is None and not graph.directed:
         raise Error(
             "An undirected graph does not tell its sides apart. Name a vertex column that does "

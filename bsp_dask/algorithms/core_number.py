@@ -25,7 +25,19 @@ from bsp_dask.arrays import (
     take,
 )
 from bsp_dask.graph import Graph
-from bsp_dask.pregel import Ask, Batch, Call, Key, Master, Min, Program, Sum, phase, run
+from bsp_dask.pregel import (
+    Ask,
+    Batch,
+    Call,
+    Key,
+    Master,
+    Min,
+    Program,
+    Sum,
+    phase,
+    require_graph,
+    run,
+)
 
 # A message to a leader names a smaller leader for the vertices with this estimate, or is FALL.
 # Estimates only fall, so Min keeps the messages about the leader's current estimate.
@@ -48,6 +60,7 @@ def core_number(graph: Graph, **options: Any) -> dd.DataFrame:
     >>> core_number(graph).compute()["core"].to_dict()
     {1: 2, 2: 2, 3: 2, 4: 1}
     """
+    require_graph(graph)
     return run(graph.to_undirected(weight=False), CoreNumber(), **options).vertices[["core"]]
 
 

@@ -56,6 +56,7 @@ from bsp_dask.pregel import (
     Sum,
     Totals,
     phase,
+    require_graph,
     run,
 )
 
@@ -97,6 +98,7 @@ def louvain(
     >>> louvain(graph).compute()["community"].to_dict()
     {1: 1, 2: 1, 3: 1, 4: 4, 5: 4, 6: 4}
     """
+    require_graph(graph)
     check_factor("resolution", resolution)
     graph.require_weights()
     return labels_of(run(graph, Louvain(resolution, seed), **options), "community")

@@ -21,7 +21,7 @@ from bsp_dask.algorithms.common.parameters import check_factor
 from bsp_dask.algorithms.common.programs import is_loop
 from bsp_dask.errors import Error
 from bsp_dask.graph import Graph
-from bsp_dask.pregel import Ask, Batch, Call, Master, Max, Program, Sum, phase, run
+from bsp_dask.pregel import Ask, Batch, Call, Master, Max, Program, Sum, phase, require_graph, run
 
 
 def modularity(
@@ -50,6 +50,7 @@ def modularity(
     >>> modularity(graph, pd.Series({1: "a", 2: "a", 3: "b", 4: "b"}))
     0.5
     """
+    require_graph(graph)
     check_factor("resolution", resolution)
     graph.require_weights()
     last = run(graph.with_columns(_as_frame(communities)), Modularity(), progress=False)

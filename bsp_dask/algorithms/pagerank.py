@@ -19,9 +19,10 @@ import dask.dataframe as dd
 import numpy as np
 
 from bsp_dask.algorithms.common.parameters import check_count
+from bsp_dask.algorithms.common.sources import Table, weights_by_id
 from bsp_dask.errors import Error, NotConverged
 from bsp_dask.graph import Graph
-from bsp_dask.pregel import Batch, Call, Edges, Id, Master, Program, Sum, phase, run
+from bsp_dask.pregel import Batch, Call, Edges, Id, Master, Program, Sum, phase, require_graph, run
 
 TOTALS = {"change": Sum("float64"), "dangling": Sum("float64")}
 # Without damping nothing bounds the iterations: a periodic graph oscillates for ever.
@@ -37,7 +38,7 @@ def pagerank(
     damping: float = 0.85,
     tolerance: float = 1e-9,
     iterations: int | None = None,
-    personalization: Mapping[Id, float] | None = None,
+    personalization: Mapping[Id, float] | Table | None = None,
     **options: Any,
 ) -> dd.DataFrame:
     """Rank vertices by the links that lead to them.
@@ -50,7 +51,7 @@ def pagerank(
         Stop when the ranks change by less than this in all.
     iterations : int, optional
         Iterate exactly this often instead.
-    personalization : dict, optional
+    personalization : dict, Series or DataFrame, optional
         Jump to these ids, in proportion to their weights, rather than to all alike.
 
     Returns
@@ -65,6 +66,7 @@ def pagerank(
     >>> pagerank(graph).compute()["pagerank"].round(6).to_dict()
     {1: 0.350877, 2: 0.649123}
     """
+    require_graph(graph)
     if not 0 <= damping <= 1:
         raise Error(f"damping must lie between 0 and 1, not {damping}.")
     if not tolerance > 0:
@@ -72,24 +74,20 @@ def pagerank(
     if iterations is not None:
         check_count("iterations", iterations)
     if personalization is not None:
-        personalization = _checked_personalization(personalization)
-        graph.keys(personalization, "personalization id")
+        personalization = weights_by_id(graph, personalization, "personalization")
+        _check_jumps(personalization)
     graph.require_weights()
     program = PageRank(damping, tolerance, iterations, personalization)
     return run(graph, program, **options).vertices[["pagerank"]]
 
 
-def _checked_personalization(personalization: Mapping[Id, float]) -> dict[Id, float]:
-    by_id = dict(personalization.items())
-    if len(by_id) < len(personalization):
-        raise Error("personalization repeats an id. Add up the weights of each id first.")
+def _check_jumps(by_id: Mapping[Id, float]) -> None:
     try:
         weights = np.array([*by_id.values()], float)
     except (TypeError, ValueError, OverflowError) as error:
         raise Error(f"personalization needs weights that a float can hold: {error}.") from None
     if not (0 < weights.max(initial=0) < math.inf and weights.min() >= 0):
         raise Error("personalization needs finite weights, none negative and one above 0.")
-    return by_id
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,20 @@ from bsp_dask.arrays import (
 )
 from bsp_dask.errors import Error
 from bsp_dask.graph import Graph
-from bsp_dask.pregel import Ask, Batch, Call, Key, List, Master, Max, Program, Totals, phase, run
+from bsp_dask.pregel import (
+    Ask,
+    Batch,
+    Call,
+    Key,
+    List,
+    Master,
+    Max,
+    Program,
+    Totals,
+    phase,
+    require_graph,
+    run,
+)
 
 # Of a semi-cluster. `inner` is I, and `volume` is the members' weighted degree, 2I + B. `mark` is
 # the sum of their hashes, which identifies the set in whatever order they joined.
@@ -82,6 +95,7 @@ def semi_clustering(
     >>> semi_clustering(graph, max_size=3).compute()["clusters"][1][0]
     {'members': [1, 2, 3], 'score': 0.8333333333333334}
     """
+    require_graph(graph)
     check_count("max_clusters", max_clusters, 1)
     check_count("max_size", max_size, 2)
     check_factor("boundary_factor", boundary_factor)

@@ -12,28 +12,39 @@ smallest id. A flat edge, such as one of weight zero, adds nothing to the distan
 candidates are flat, the vertex takes the path that ends in the fewest, so no cycle forms.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import dask.dataframe as dd
 import numpy as np
 
-from bsp_dask.algorithms.common.sources import among, checked_sources
+from bsp_dask.algorithms.common.sources import Sources, among, checked_sources
 from bsp_dask.errors import Error
 from bsp_dask.graph import Graph
-from bsp_dask.pregel import Batch, Call, Id, Key, Master, Min, Program, Sum, phase, run
+from bsp_dask.pregel import (
+    Batch,
+    Call,
+    Id,
+    Key,
+    Master,
+    Min,
+    Program,
+    Sum,
+    phase,
+    require_graph,
+    run,
+)
 
 Fields = dict[str, np.ndarray]
 FLAT = Min(distance="float64", flat="float64", via=Key)
 
 
-def shortest_paths(graph: Graph, *, source: Id | Sequence[Id], **options: Any) -> dd.DataFrame:
+def shortest_paths(graph: Graph, *, source: Sources, **options: Any) -> dd.DataFrame:
     """Find the lightest path from a source to every vertex.
 
     Parameters
     ----------
-    source : id or list of ids
+    source : id, list of ids, Series of ids, or DataFrame with an ``id``
         Where paths start. With several, each vertex gets its distance from the nearest.
 
     Returns
@@ -49,6 +60,7 @@ def shortest_paths(graph: Graph, *, source: Id | Sequence[Id], **options: Any) -
     >>> shortest_paths(graph, source=1).compute()["distance"].to_dict()
     {1: 0.0, 2: 1.0, 3: 2.0}
     """
+    require_graph(graph)
     program = ShortestPaths(checked_sources(graph, source))
     graph.require_weights()
     return run(graph, program, **options).vertices[["distance", "predecessor"]]

@@ -39,6 +39,7 @@ from bsp_dask.pregel import (
     Reducer,
     Sum,
     phase,
+    require_graph,
     run,
 )
 
@@ -70,6 +71,7 @@ def strongly_connected_components(graph: Graph, **options: Any) -> dd.DataFrame:
     >>> strongly_connected_components(graph).compute()["component"].to_dict()
     {1: 1, 2: 1, 3: 3}
     """
+    require_graph(graph)
     if not graph.directed:
         return connected_components(graph, **options)
     return labels_of(run(graph, StrongComponents(), **options), "component")

@@ -7,8 +7,10 @@ import types
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from decimal import Decimal
 from pathlib import Path
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+from uuid import UUID
 
 import click
 
@@ -16,6 +18,7 @@ from bsp_dask.cli.flags import Flag
 from bsp_dask.errors import Error
 
 SECTION = "Parameters"
+_WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,99})(\.0+)?")
 
 
 @dataclass(frozen=True)
@@ -24,10 +27,21 @@ class TypedId:
 
     text: str
 
-    def parse(self, id_type: type) -> int | str:
+    def parse(self, id_type: type) -> Any:
+        """The id. Text that is no number or UUID stays text, which the graph will not find."""
+        if id_type is bytes:
+            try:
+                return bytes.fromhex(self.text.removeprefix("0x"))
+            except ValueError:
+                raise Error(
+                    f"The graph's ids are binary, and {self.text!r} is not hexadecimal. Write two "
+                    "digits for each byte, as in 00ff."
+                ) from None
+        if id_type in (int, Decimal) and (whole := _WHOLE.fullmatch(self.text)):
+            return id_type(whole[1])
         with suppress(ValueError):
-            if id_type is int and str(int(self.text)) == self.text:
-                return int(self.text)
+            if id_type is UUID:
+                return UUID(self.text)
         return self.text
 
 

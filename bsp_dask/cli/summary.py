@@ -6,6 +6,8 @@ forever for a lost worker, and it takes less time than Dask's own `nlargest` and
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from decimal import Decimal
+from uuid import UUID
 
 import dask.dataframe as dd
 import numpy as np
@@ -13,7 +15,7 @@ import pandas as pd
 
 from bsp_dask.algorithms import path
 from bsp_dask.cli.jobs import Result
-from bsp_dask.cli.terminal import number, show, show_table
+from bsp_dask.cli.terminal import as_text, number, show, show_table
 from bsp_dask.pregel import Id
 from bsp_dask.runtime import Parts, each, exchange, gather
 from bsp_dask.runtime.wording import counted
@@ -38,7 +40,8 @@ class ResultSummary:
 def summarize(result: Result, targets: Sequence[Id]) -> Iterator[ResultSummary]:
     yield _overview(result.table, result.computed)
     for name, value in result.aggregates.items():
-        yield ResultSummary(f"Aggregate {name}: {value!r}")
+        shown = as_text(value) if isinstance(value, Decimal | UUID | bytes) else repr(value)
+        yield ResultSummary(f"Aggregate {name}: {shown}")
     for target in targets:
         yield _route(result.table, target)
 
@@ -46,11 +49,12 @@ def summarize(result: Result, targets: Sequence[Id]) -> Iterator[ResultSummary]:
 def _route(table: dd.DataFrame, target: Id) -> ResultSummary:
     route = path(table, target)
     if not route:
-        return ResultSummary(f"No route leads to {target}.")
+        return ResultSummary(f"No route leads to {as_text(target)}.")
     stops = pd.Index(route, dtype=table.index.dtype, name="id")
     rows = gather(each("summary", _rows_at, Parts.of_frame(table), stops))
     steps = pd.concat(rows).loc[stops].drop(columns="predecessor").reset_index()
-    return ResultSummary(f"The route to {target} has {counted(len(route) - 1, 'edge')}:", steps)
+    edges = counted(len(route) - 1, "edge")
+    return ResultSummary(f"The route to {as_text(target)} has {edges}:", steps)
 
 
 def _overview(table: dd.DataFrame, columns: Sequence[str]) -> ResultSummary:
@@ -58,7 +62,9 @@ def _overview(table: dd.DataFrame, columns: Sequence[str]) -> ResultSummary:
     frames = Parts.of_frame(table[[*columns]] if columns else table)
     for name in columns:
         dtype = table[name].dtype
-        holds_ids = dtype.kind in "iu" or isinstance(dtype, pd.StringDtype)
+        holds_ids = (
+            dtype.kind in "iu" or isinstance(dtype, pd.StringDtype) or dtype == table.index.dtype
+        )
         if name in GROUP_COLUMNS and holds_ids:
             return _groups(frames, name)
         if name == "partner" and holds_ids:

@@ -23,6 +23,11 @@ def number(value: Any) -> str:
     return f"{value:,.6g}"
 
 
+def as_text(value: Any) -> str:
+    """A value as it is typed on the command line, where bytes are hexadecimal."""
+    return value.hex() if isinstance(value, bytes) else str(value)
+
+
 def say(message: str, style: str = "") -> None:
     """Print on stderr."""
     _print(Console(stderr=True), message.split("\n"), style)
@@ -59,7 +64,7 @@ def busy(activity: str, quiet: bool = False) -> Iterator[None]:
 def _cell(value: Any) -> str:
     if isinstance(value, Real) and not isinstance(value, Integral):
         return number(value).replace(",", "")
-    text = "null" if value is None or value is pd.NA else str(value)
+    text = "null" if value is None or value is pd.NA else as_text(value)
     return escaped(text if len(text) <= LONGEST_CELL else f"{text[:LONGEST_CELL]}...")
 
 

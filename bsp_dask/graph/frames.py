@@ -41,6 +41,8 @@ def _to_values(column: pa.ChunkedArray, field: pa.Field) -> Any:
         return column.to_numpy()
     if type == pa.large_string():
         return pd.array(column, dtype="str")
+    if type == pa.uuid():  # pandas cannot merge, sort or group Arrow's UUIDs
+        return column.to_pandas().array
     if pa.types.is_timestamp(type) or pa.types.is_duration(type):
         return column.to_pandas().array
     return pd.arrays.ArrowExtensionArray(column)

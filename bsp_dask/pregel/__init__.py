@@ -1,6 +1,7 @@
 """The Pregel model. What is named here is all that programs and algorithms use."""
 
 from bsp_dask.graph.layout import Id
+from bsp_dask.pregel.arguments import require_graph
 from bsp_dask.pregel.checkpoint.snapshot import snapshots
 from bsp_dask.pregel.compute.batch import Batch
 from bsp_dask.pregel.compute.edges import Edges
@@ -33,6 +34,7 @@ __all__ = [
     "Vertex",
     "VertexProgram",
     "phase",
+    "require_graph",
     "resume",
     "run",
     "snapshots",

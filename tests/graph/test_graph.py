@@ -186,7 +186,7 @@ def test_bad_input_is_refused_with_its_cause(edges, options, message):
         bsp.Graph(pd.DataFrame(edges), **options)
 
 
-@pytest.mark.parametrize("id", [9, "1", 2**70, True, 1.0])
+@pytest.mark.parametrize("id", [9, "1", 2**70, True, 1.5])
 def test_an_id_that_is_no_vertex_is_named(id):
     with pytest.raises(bsp.Error, match=f"source {id!r} is not in the graph"):
         bsp.Graph(frame([(1, 2)])).keys([id], "source")

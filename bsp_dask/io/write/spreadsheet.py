@@ -2,15 +2,19 @@
 
 import json
 from collections.abc import Iterable
-from typing import IO
+from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
+from bsp_dask.kernels.columns import whole
+from bsp_dask.kernels.hashing import buffers
+
 # A spreadsheet runs a cell that begins so, in ASCII or in full width, unless it is a plain number.
 _FORMULA = "^([\t\r\n]|\\s*[=+\\-@\uff1d\uff0b\uff0d\uff20])"
 _PLAIN_NUMBER = r"^-\d+(\.\d+)?$"
+_BINARY = (pa.binary(), pa.large_binary(), pa.binary_view())
 
 
 def write_csv(
@@ -29,16 +33,36 @@ def write_csv(
 
 
 def _flat(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Numbers as they are, lists and structs as JSON, and all else as text."""
+    """Numbers as they are, lists and structs as JSON, bytes in hexadecimal, the rest as text."""
     if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
         return column
     if pa.types.is_nested(column.type):
         cells = [
-            None if value is None else json.dumps(value, ensure_ascii=False, default=str)
+            None if value is None else json.dumps(value, ensure_ascii=False, default=_json_text)
             for value in column.to_pylist()
         ]
         return pa.chunked_array([cells], pa.large_string())
+    if column.type == pa.uuid():
+        digits = _hexadecimal(column.cast(column.type.storage_type))
+        return pc.replace_substring_regex(digits, "(.{8})(.{4})(.{4})(.{4})", r"\1-\2-\3-\4-")
+    if column.type in _BINARY or pa.types.is_fixed_size_binary(column.type):
+        return _hexadecimal(column)
     return column.cast(pa.large_string())
+
+
+def _hexadecimal(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if not len(column):
+        return pa.chunked_array([], pa.large_string())
+    offsets, data = buffers(whole(column))
+    digits = data[offsets[0] : offsets[-1]].tobytes().hex().encode()
+    text = pa.LargeStringArray.from_buffers(
+        len(column), pa.py_buffer(2 * (offsets - offsets[0])), pa.py_buffer(digits)
+    )
+    return pc.if_else(column.is_valid(), text, None)
+
+
+def _json_text(value: Any) -> str:
+    return value.hex() if isinstance(value, bytes) else str(value)
 
 
 def _guard(column: pa.ChunkedArray) -> tuple[pa.ChunkedArray, int]:

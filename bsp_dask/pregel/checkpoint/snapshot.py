@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -22,6 +21,7 @@ from bsp_dask.graph.partitioned import Partitioned
 from bsp_dask.kernels.sorting import offsets_of
 from bsp_dask.pregel.checkpoint.identity.job import PROGRAM, Record
 from bsp_dask.pregel.checkpoint.identity.release_0_1 import LegacyRecord
+from bsp_dask.pregel.checkpoint.json_values import decode, decode_all, encode, encode_all
 from bsp_dask.pregel.result import Superstep
 from bsp_dask.pregel.state import State
 from bsp_dask.pregel.tables.convert import Tables, export
@@ -56,10 +56,10 @@ def write_snapshot(
         **vars(job),
         "directed": graph.layout.directed,
         "edge_notes": vars(graph.notes),
-        "divisions": [*graph.layout.divisions],
+        "divisions": encode([*graph.layout.divisions]),
         "sizes": np.diff(graph.layout.starts).tolist(),
         "changed_at": state.changed_at,
-        "history": [vars(row) | {"aggregates": _encode_all(row.aggregates)} for row in state.rows],
+        "history": [vars(row) | {"aggregates": encode_all(row.aggregates)} for row in state.rows],
     }
     manifest = Manifest(entry, {"edges": edges or [], **files}, content)
     store.commit(manifest)
@@ -106,7 +106,7 @@ class Snapshot:
     def rows(self) -> tuple[HistoryRow, ...]:
         logged = self.manifest.content["history"]
         return tuple(
-            HistoryRow(**row | {"aggregates": _decode_all(row["aggregates"])}) for row in logged
+            HistoryRow(**row | {"aggregates": decode_all(row["aggregates"])}) for row in logged
         )
 
     def verify(self, *names: str) -> None:
@@ -118,9 +118,8 @@ class Snapshot:
         content = self.manifest.content
         vertex_schema, message_schema = self._schemas
         starts = offsets_of(np.array(content["sizes"]))
-        layout = PartitionLayout(
-            starts, tuple(content["divisions"]), vertex_schema[0].type, content["directed"]
-        )
+        divisions = tuple(decode(content["divisions"]))
+        layout = PartitionLayout(starts, divisions, vertex_schema[0].type, content["directed"])
         return Tables(
             layout, self._read("vertices"), self._read("messages"), vertex_schema, message_schema
         )
@@ -214,26 +213,3 @@ def existing_folder(url: str | os.PathLike[str], options: Mapping[str, Any] | No
     if not store.exists():
         raise SnapshotError(f"There is no checkpoint folder {store.url}. Check the path.")
     return store
-
-
-def _encode_all(values: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: _encode(value) for name, value in values.items()}
-
-
-def _decode_all(values: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: _decode(value) for name, value in values.items()}
-
-
-def _encode(value: Any) -> Any:
-    """JSON has no infinity or NaN, so those and records are each wrapped in an object."""
-    if isinstance(value, float) and not math.isfinite(value):
-        return {"float": repr(value)}
-    if isinstance(value, dict):
-        return {"fields": _encode_all(value)}
-    return [*map(_encode, value)] if isinstance(value, list) else value
-
-
-def _decode(value: Any) -> Any:
-    if isinstance(value, dict):
-        return float(value["float"]) if "float" in value else _decode_all(value["fields"])
-    return [*map(_decode, value)] if isinstance(value, list) else value

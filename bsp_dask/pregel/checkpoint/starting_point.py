@@ -9,6 +9,7 @@ from bsp_dask.errors import Error
 from bsp_dask.graph import Graph
 from bsp_dask.graph.fingerprint import checksums, fingerprint
 from bsp_dask.graph.partitioned import Partitioned
+from bsp_dask.pregel.arguments import require_graph
 from bsp_dask.pregel.checkpoint.identity.content import digest
 from bsp_dask.pregel.checkpoint.identity.describe import brief
 from bsp_dask.pregel.checkpoint.identity.job import FORK_DIRECTION, FORK_HISTORY
@@ -33,10 +34,7 @@ class StartingPoint:
 
     @staticmethod
     def of_graph(graph: Graph, program: Program) -> StartingPoint:
-        if not isinstance(graph, Graph):
-            raise Error(
-                f"A run needs a bsp.Graph, not {type(graph).__name__}. Use bsp.Graph(edges)."
-            )
+        require_graph(graph)
         return StartingPoint(program, graph._durable.get, graph._partitioned.wanted_partitions)
 
     @staticmethod

@@ -99,7 +99,7 @@ class Batch:
     def find(self, ids: Iterable[Id]) -> np.ndarray:
         """The position in the batch of each id, or -1."""
         own = self._own(self._context.vertices.ids)
-        listed = ids if isinstance(ids, str | int | np.ndarray | pa.Array) else [*ids]
+        listed = ids if isinstance(ids, Id | np.ndarray | pa.Array) else [*ids]
         return find(own, as_ids(listed, own.type, None, "find"))
 
     def degree(self, direction: Direction = "out", weighted: bool = False) -> np.ndarray:

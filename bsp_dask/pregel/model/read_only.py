@@ -5,7 +5,9 @@ its columns with the last one. A write to any of them would make results depend 
 """
 
 import copy
+from decimal import Decimal
 from typing import Any, NoReturn
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
@@ -13,7 +15,9 @@ import pandas as pd
 from bsp_dask.errors import ProgramError
 from bsp_dask.kernels.jit import read_only
 
-_IMMUTABLE = frozenset({int, float, bool, str, type(None), np.int64, np.float64})
+_IMMUTABLE = frozenset(
+    {int, float, bool, str, bytes, Decimal, UUID, type(None), np.int64, np.float64}
+)
 
 
 def copy_now(value: Any) -> Any:

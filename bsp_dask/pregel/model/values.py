@@ -106,8 +106,9 @@ def expose(column: Column) -> Any:
         return locked(column)
     if pa.types.is_nested(column.type):
         return column
-    if column.null_count and pa.types.is_integer(column.type):
-        return locked(np.array(column.to_pylist(), object))  # never through a float
+    # `to_numpy` would give floats for integers with nulls, and bytes for UUIDs.
+    if column.type == pa.uuid() or (column.null_count and pa.types.is_integer(column.type)):
+        return locked(np.array(column.to_pylist(), object))
     return locked(column.to_numpy(zero_copy_only=False))
 
 
