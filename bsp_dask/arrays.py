@@ -125,8 +125,10 @@ def unpack(lists: pa.Array) -> tuple[np.ndarray, Column]:
     lists = _arrow(_column(lists, "lists"), "lists")
     if not (pa.types.is_list(lists.type) or pa.types.is_large_list(lists.type)):
         raise ProgramError(f"unpack takes a column of lists, not of {lists.type}.")
-    lists = lists.fill_null([]) if lists.null_count else lists
-    offsets = lists.offsets.to_numpy().astype(np.int64, copy=False)
+    if lists.null_count:
+        offsets = sorting.offsets_of(lists.value_lengths().fill_null(0).to_numpy())
+    else:
+        offsets = lists.offsets.to_numpy().astype(np.int64, copy=False)
     return offsets - offsets[0], columns.from_arrow(lists.flatten())
 
 

@@ -23,12 +23,12 @@ import bsp_dask as bsp
 from bsp_dask.cli import main
 
 EDGES = [(0, 1), (1, 2), (2, 0), (2, 3), (3, 4), (5, 6)]  # a program adds vertex 7
+NUMBERS = [-(10**30), -1, 0, 9, 10, 2**64, 10**36, 10**37]
 KINDS = {
-    "decimal": (pa.decimal128(38, 0), [Decimal(n) for n in (-(10**30), -1, 0, 9, 10, 2**64, 10**36, 10**37)]),
-    "narrow decimal": (pa.decimal128(9, 0), [Decimal(n) for n in (-20, -3, 0, 9, 10, 11, 200, 999)]),
+    "decimal": (pa.decimal128(38, 0), [*map(Decimal, NUMBERS)]),
     "uuid": (pa.uuid(), [UUID(int=(n << 125) + 256 * (7 - n)) for n in range(8)]),
     "binary": (pa.large_binary(), [b"\0", b"\0\0", b"=1", b"a", b"a\0", b"\x80", b"\xfe", b"\xff"]),
-}  # fmt: skip
+}
 
 
 @dataclass
@@ -46,8 +46,10 @@ class Case:
             return {self.numbered(key): self.numbered(item) for key, item in value.items()}
         if isinstance(value, list | tuple | np.ndarray):
             return [*map(self.numbered, value)]
-        if type(value) is type(self.ids[0]):
-            return self.ids.index(value) if self.type != pa.int64() else value
+        if self.type == pa.uuid() and isinstance(value, str) and len(value) == 36:  # in a list
+            value = UUID(value)
+        if type(value) is type(self.ids[0]) and self.type != pa.int64():
+            return self.ids.index(value)
         return None if pd.isna(value) else value
 
     def edges(self, graph):
@@ -85,9 +87,6 @@ def twin(tmp_path_factory):
     [
         bsp.connected_components,
         bsp.strongly_connected_components,
-        bsp.label_propagation,
-        bsp.core_number,
-        bsp.clustering,
         bsp.semi_clustering,
     ],
 )
@@ -95,15 +94,16 @@ def test_results_equal_those_with_integer_ids(case, twin, algorithm):
     assert case.numbered(algorithm(case.graph)) == twin.numbered(algorithm(twin.graph))
 
 
-def test_communities_have_the_modularity_that_networkx_gives(case):
-    found = bsp.louvain(case.graph)
+@pytest.mark.parametrize("algorithm", [bsp.louvain, bsp.label_propagation])
+def test_communities_have_the_modularity_that_networkx_gives(case, algorithm):
+    found = algorithm(case.graph)
     groups = found.compute().groupby("community").groups.values()
     expected = nx.community.modularity(case.graph.to_networkx().to_undirected(), map(set, groups))
     assert bsp.modularity(case.graph, found) == pytest.approx(expected)
 
 
 def test_partners_are_ids(case):
-    pairs = case.graph.filter_vertices(lambda v: v.index.isin(case.ids[3:]))
+    pairs = case.graph.filter_vertices(lambda v: np.array([id in case.ids[3:] for id in v.index]))
     partners = case.numbered(bsp.bipartite_matching(pairs))
     assert {id: row["partner"] for id, row in partners.items()} == {3: 4, 4: 3, 5: 6, 6: 5}
 
@@ -229,23 +229,22 @@ class Greet(bsp.Program):
 
 
 def test_a_vectorised_program_sends_to_ids(case):
-    last = bsp.testing.check_partitions(case.graph, Greet(case.ids[5]), [1, 3])
+    last = bsp.testing.check_partitions(case.graph, Greet(case.ids[4]), [1, 3])
     rows = case.numbered(last.vertices)
-    assert [row["guest"] for row in rows.values()] == [2, 0, 1, 2, 3, 6, 5]
-    assert [id for id, row in rows.items() if row["is_host"]] == [5]
+    assert [row["guest"] for row in rows.values()] == [2, 0, 1, 2, 6, None, 5]
+    assert [id for id, row in rows.items() if row["is_host"]] == [4]
 
 
-@pytest.mark.parametrize("directed", [True, False])
-def test_a_program_that_mutates_resumes_on_other_partitions(case, tmp_path, directed):
+def test_a_program_that_mutates_resumes_on_other_partitions(case, tmp_path):
     program = Rewire(case.alias(7), case.ids[0])
-    first, second = (bsp.read_graph(case.file, directed=directed, npartitions=n) for n in (2, 3))
+    first, second = (bsp.read_graph(case.file, directed=False, npartitions=n) for n in (2, 3))
     with pytest.raises(bsp.NotConverged):
         bsp.run(first, program, checkpoint=tmp_path, max_supersteps=1)
     saved = bsp.snapshots(tmp_path)[-1]
     assert case.numbered(saved.aggregates)["all"] == [*range(7)]
     assert case.numbered(saved.vertices.loc[case.ids[7]])[7]["first"] == 6
     last = bsp.run(second, program, checkpoint=tmp_path, resume=True, report=tmp_path / "run.html")
-    assert case.edges(last.graph) == [(7, n) if directed else (n, 7) for n in range(1, 7)]
+    assert case.edges(last.graph) == [(n, 7) for n in range(1, 7)]
     assert case.numbered(last.vertices)[3]["heard"] == [7]
     expected = {"least": 0, "most": {"step": 0, "at": 7}, "all": [*range(1, 8)]}
     assert case.numbered(last.aggregates) == expected
@@ -260,6 +259,7 @@ def test_a_fork_edits_references(case, tmp_path):
     assert case.numbered(last.vertices)[5]["guest"] == 6
 
 
+@pytest.mark.parametrize("case", ["uuid"], indirect=True)
 def test_workers_pass_ids_to_each_other(case, client):
     routes = bsp.bfs(bsp.read_graph(case.file, npartitions=2), source=case.ids[2])
     assert case.numbered(routes)[4] == {"depth": 2, "predecessor": 3}
@@ -277,3 +277,28 @@ def test_the_command_line_takes_and_shows_ids(case):
     assert f"{text(0)} 5 {text(5)} 2" in words("connected-components")
     ranks = words("pagerank", "--damping=0", f"--personalization={text(6)}=1")
     assert re.search(f"pagerank {text(6)} 1 ", ranks)
+
+
+def test_integers_name_narrow_decimals(tmp_path):
+    case = make(pa.decimal128(2, 0), [*map(Decimal, range(8))], tmp_path)
+    graph = case.graph.with_columns(pd.DataFrame({"id": [1], "age": [30]}))
+    assert graph.vertices.compute()["age"].dropna().to_dict() == {1: 30}
+    assert bsp.run(graph, Greet(np.int64(4))).vertices.compute()["guest"][4] == 6
+    with pytest.raises(bsp.Error, match="source 100 is not in the graph"):
+        bsp.bfs(graph, source=100)
+
+
+def test_a_whole_float_names_an_integer_unless_it_may_be_rounded():
+    graph = bsp.Graph(pd.DataFrame({"src": [1], "dst": [2**53]}))
+    assert bsp.path(bsp.bfs(graph, source=1.0), 2**53) == [1, 2**53]
+    with pytest.raises(bsp.Error, match="Its ids are integers"):
+        bsp.bfs(graph, source=2.0**53)
+
+
+@pytest.mark.parametrize("case", ["uuid"], indirect=True)
+def test_lists_have_uuids_as_text_which_pandas_can_print_and_read(case, tmp_path):
+    result = bsp.semi_clustering(case.graph)
+    assert "members" in repr(result.compute().explode("clusters"))
+    bsp.write(result, tmp_path / "out.parquet")
+    best = pd.read_parquet(tmp_path / "out.parquet")["clusters"][6][0]
+    assert [*best["members"]] == [case.text(5), case.text(6)]

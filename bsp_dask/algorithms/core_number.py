@@ -19,11 +19,7 @@ import dask.dataframe as dd
 import numpy as np
 
 from bsp_dask.algorithms.common.programs import min_over_neighbors, unchecked_kernel
-from bsp_dask.arrays import (
-    distinct,
-    inline,
-    take,
-)
+from bsp_dask.arrays import distinct, inline, take
 from bsp_dask.graph import Graph
 from bsp_dask.pregel import (
     Ask,

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_float_dtype, is_integer_dtype
 
-from bsp_dask.algorithms.common.sources import among
+from bsp_dask.algorithms.common.sources import among, checked_sources
 from bsp_dask.errors import Error
 from bsp_dask.graph import Graph
 from bsp_dask.pregel import Ask, Batch, Call, Id, Key, Master, Min, Program, phase, run
@@ -39,7 +39,7 @@ def path(result: dd.DataFrame | pd.DataFrame, target: Id) -> list[Id]:
     ['a', 'b', 'c']
     """
     tree = _tree(result)
-    tree.keys([target], "target")
+    (target,) = checked_sources(tree, [target], "target")
     vertices = run(tree, Route(target), progress=False).vertices[["place", "reached"]]
     route = vertices[(vertices["place"] >= 0) & vertices["reached"]].compute()
     return route.sort_values("place", ascending=False).index.tolist()

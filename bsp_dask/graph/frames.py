@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from bsp_dask.graph.uuids import empty_table, uuids_as_text
 from bsp_dask.kernels.columns import is_number
 from bsp_dask.runtime import Parts
 
@@ -18,7 +19,7 @@ def to_frame(
 ) -> dd.DataFrame:
     """A Dask DataFrame. With `divisions`, the column `id` is its index."""
     convert = partial(to_pandas, schema=schema, indexed=divisions is not None)
-    return tables.view(convert).to_frame(convert(schema.empty_table()), divisions)
+    return tables.view(convert).to_frame(convert(empty_table(schema)), divisions)
 
 
 def to_pandas(table: pa.Table, schema: pa.Schema, indexed: bool) -> pd.DataFrame:
@@ -45,4 +46,6 @@ def _to_values(column: pa.ChunkedArray, field: pa.Field) -> Any:
         return column.to_pandas().array
     if pa.types.is_timestamp(type) or pa.types.is_duration(type):
         return column.to_pandas().array
-    return pd.arrays.ArrowExtensionArray(column)
+    # pandas cannot print, explode or read from Parquet a list of UUIDs.
+    chunks = column.chunks or [pa.nulls(0, type)]
+    return pd.arrays.ArrowExtensionArray(pa.chunked_array(map(uuids_as_text, chunks)))

@@ -17,12 +17,12 @@ Table: TypeAlias = pd.Series | pd.DataFrame | dd.Series | dd.DataFrame
 Sources: TypeAlias = Id | Sequence[Id] | Table
 
 
-def checked_sources(graph: Graph, source: Sources) -> tuple[Id, ...]:
+def checked_sources(graph: Graph, source: Sources, role: str = "source") -> tuple[Id, ...]:
     """Sorted and distinct, so that a run resumes in whatever order they are given."""
     ids = _listed(source)
     if not ids:
         raise Error("There is no source. Give the id of a vertex, or a list of them.")
-    graph.keys(ids, "source")
+    graph.keys(ids, role)
     return tuple(sorted({_typed(graph, id) for id in ids}))
 
 

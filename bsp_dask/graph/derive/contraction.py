@@ -1,18 +1,20 @@
 """Merging the vertices that share a label."""
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from bsp_dask.errors import Error
-from bsp_dask.graph.build.columns import check_ids
+from bsp_dask.graph.build.columns import as_ids, check_ids
 from bsp_dask.graph.derive.repartition import relabelled_edges, repartition
 from bsp_dask.graph.layout import Vertices
 from bsp_dask.graph.merging import How
 from bsp_dask.graph.notes import EdgeNotes
 from bsp_dask.graph.partitioned import Partitioned
-from bsp_dask.kernels.columns import to_arrow
+from bsp_dask.kernels.columns import to_arrow, whole
 from bsp_dask.kernels.hashing import hash_column
+from bsp_dask.kernels.ids import distinct_ids
 from bsp_dask.kernels.sorting import CountingSort, runs
 from bsp_dask.runtime import each, exchange
 
@@ -36,26 +38,33 @@ def _labels(vertices: Vertices, by: str) -> pa.Array:
     if labels.null_count:
         id = vertices.ids[pc.index(labels.is_null(), True).as_py()].as_py()
         raise Error(f"Vertex {id!r} has no {by!r}. Give every vertex one, or filter those out.")
-    check_ids(pa.chunked_array([labels]), by, pa.table({by: labels}))
-    return labels
+    table = pa.table({by: labels})
+    check_ids(table[by], by, table)
+    return whole(as_ids(table[by], by))
 
 
 def _merge_edges(edges: pa.Table, duplicates: How) -> pa.Table:
     """Merging before the shuffle keeps a large group from bringing all its edges to one place."""
     if "weight" not in edges.column_names:
         edges = edges.append_column("weight", pa.repeat(1.0, edges.num_rows))
-    frame = edges.select(["src", "dst", "weight"]).to_pandas()
+    ids, codes = distinct_ids(edges["src"], edges["dst"])
+    src, dst = np.split(codes, 2)
+    frame = pd.DataFrame({"src": src, "dst": dst, "weight": edges["weight"].to_numpy()})
     merged = frame.groupby(["src", "dst"], sort=False, as_index=False).agg(duplicates, skipna=False)
-    return pa.Table.from_pandas(merged, edges.select(["src", "dst", "weight"]).schema)
+    ends = {end: ids.take(merged[end].to_numpy()) for end in ("src", "dst")}
+    return pa.table({**ends, "weight": pa.array(merged["weight"], edges["weight"].type)})
 
 
 def _count_labels(labels: pa.Array, count: int) -> dict[int, pa.Table]:
-    sizes = pa.table(pc.value_counts(labels).flatten(), names=["id", "size"])
+    ids, codes = distinct_ids(labels)
+    sizes = pa.table({"id": ids, "size": np.bincount(codes)})
     sort = CountingSort(hash_column(sizes["id"]) % np.uint64(count), count)
     return {home: sizes.take(sort.order[start:stop]) for home, start, stop in runs(sort.offsets)}
 
 
 def _add_sizes(sizes: dict[int, pa.Table], labels: pa.Array) -> pa.Table:
     empty = pa.schema({"id": labels.type, "size": pa.int64()}).empty_table()
-    totals = pa.concat_tables([empty, *sizes.values()]).group_by("id").aggregate([("size", "sum")])
-    return pa.table({"id": totals["id"], "size": totals["size_sum"]})
+    table = pa.concat_tables([empty, *sizes.values()])
+    ids, codes = distinct_ids(table["id"])
+    totals = np.bincount(codes, table["size"].to_numpy())
+    return pa.table({"id": ids, "size": totals.astype(np.int64)})

@@ -15,7 +15,8 @@ from bsp_dask.graph.derive.repartition import repartition
 from bsp_dask.graph.layout import PartitionLayout
 from bsp_dask.graph.lookup import positions_in
 from bsp_dask.graph.partitioned import Partitioned
-from bsp_dask.kernels.columns import whole
+from bsp_dask.graph.uuids import empty_table, table_of_rows
+from bsp_dask.kernels.columns import storage, whole
 from bsp_dask.kernels.ids import distinct_ids
 from bsp_dask.kernels.sorting import order_by
 from bsp_dask.runtime import Parts, Sized, each, exchange, persist
@@ -93,14 +94,14 @@ def _post(requests: Requests, layout: PartitionLayout) -> dict[int, dict[str, pa
 
 
 def _ascending(edges: pa.Table) -> pa.Table:
-    src, dst = edges["src"], edges["dst"]
-    edges = edges.set_column(0, "src", pc.min_element_wise(src, dst))
-    return edges.set_column(1, "dst", pc.max_element_wise(src, dst))
+    type, src, dst = edges["src"].type, storage(edges["src"]), storage(edges["dst"])
+    edges = edges.set_column(0, "src", pc.min_element_wise(src, dst).cast(type))
+    return edges.set_column(1, "dst", pc.max_element_wise(src, dst).cast(type))
 
 
 def _received(posted: dict[int, dict[str, pa.Table]], kind: str, like: pa.Schema) -> pa.Table:
     parts = [tables[kind] for tables in posted.values() if kind in tables]
-    return _stack(like.empty_table(), *parts)
+    return _stack(empty_table(like), *parts)
 
 
 def _stack(*tables: pa.Table) -> pa.Table:
@@ -109,16 +110,20 @@ def _stack(*tables: pa.Table) -> pa.Table:
 
 
 def _without(table: pa.Table, ids: pa.Array) -> pa.Table:
-    return table.filter(pc.invert(pc.is_in(table["id"], whole(ids))))
+    return table.filter(pc.invert(_is_in(table["id"], ids)))
+
+
+def _is_in(ids: pa.Array, others: pa.Array) -> pa.Array:
+    return pc.is_in(storage(ids), whole(storage(others)))
 
 
 def _change_vertices(
     vertices: pa.Table, mail: pa.Table, posted: dict[int, dict[str, pa.Table]], rules: Rules
 ) -> _Changed:
     only_id = vertices.select(["id"]).schema
-    removed = pc.unique(_received(posted, "remove_vertices", only_id)["id"])
+    removed = distinct_ids(_received(posted, "remove_vertices", only_id)["id"])[0]
     # A message to an unknown id is still an error if some vertex asked to remove that id.
-    removed = removed.filter(pc.is_in(removed, whole(vertices["id"])))
+    removed = removed.filter(_is_in(removed, vertices["id"]))
     vertices, mail = _without(vertices, removed), _without(mail, removed)
     added = _received(posted, "add_vertices", vertices.schema)
     vertices = _merge(vertices, added, ["id"], rules.resolve_vertex)
@@ -130,7 +135,7 @@ def _change_vertices(
         if len(strangers) and rules.missing == "create":
             rows = rules.new_vertex.take(np.zeros(len(strangers), np.int64))
             vertices = _stack(vertices, rows.add_column(0, "id", strangers))
-    return _Changed(vertices, removed, mail.filter(pc.is_in(mail["id"], whole(vertices["id"]))))
+    return _Changed(vertices, removed, mail.filter(_is_in(mail["id"], vertices["id"])))
 
 
 def _merge(old: pa.Table, new: pa.Table, by: list[str], handler: Handler | None) -> pa.Table:
@@ -155,7 +160,7 @@ def _merge(old: pa.Table, new: pa.Table, by: list[str], handler: Handler | None)
     for start, stop in pairwise([0, *np.cumsum(sizes[clash])]):
         candidates = [{k: v for k, v in row.items() if k not in by} for row in rows[start:stop]]
         resolved.append(rows[start] | handler(*(rows[start][name] for name in by), candidates))
-    return _stack(calm, pa.Table.from_pylist(resolved, table.schema))
+    return _stack(calm, table_of_rows(resolved, table.schema))
 
 
 def _codes(columns: list[pa.ChunkedArray]) -> np.ndarray:

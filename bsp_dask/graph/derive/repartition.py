@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from bsp_dask.graph.build.shuffle import build
 from bsp_dask.graph.layout import Vertices
 from bsp_dask.graph.partitioned import Partitioned
+from bsp_dask.kernels.columns import storage
 from bsp_dask.runtime import Parts, each
 
 
@@ -43,7 +44,7 @@ def _relabel(vertices: Vertices, labels: pa.Array) -> Vertices:
 
 
 def _kept_ids(vertices: Vertices, kept: np.ndarray) -> pa.Array:
-    return pc.if_else(kept, vertices.ids, None)
+    return pc.if_else(kept, storage(vertices.ids), None).cast(vertices.ids.type)
 
 
 def _with_both_ends(edges: pa.Table) -> pa.Table:

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from bsp_dask.graph.derive.repartition import repartition
 from bsp_dask.graph.merging import Duplicates
 from bsp_dask.graph.partitioned import Partitioned
+from bsp_dask.kernels.columns import storage
 from bsp_dask.runtime import Parts
 
 
@@ -41,4 +42,4 @@ def _merged(
 
 
 def _without_loops(edges: pa.Table) -> pa.Table:
-    return edges.filter(pc.not_equal(edges["src"], edges["dst"]))
+    return edges.filter(pc.not_equal(storage(edges["src"]), storage(edges["dst"])))

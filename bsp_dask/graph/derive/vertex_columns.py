@@ -6,10 +6,12 @@ import numpy as np
 import pyarrow as pa
 
 from bsp_dask.errors import Error
-from bsp_dask.graph.build.columns import check_ids, plain
+from bsp_dask.graph.build.columns import as_ids, check_ids, plain
+from bsp_dask.graph.id_types import convert_ids
 from bsp_dask.graph.layout import PartitionLayout, Vertices
 from bsp_dask.graph.partitioned import Partitioned
 from bsp_dask.graph.schemas import observed, unify
+from bsp_dask.graph.uuids import empty_table
 from bsp_dask.kernels.columns import from_table, whole
 from bsp_dask.kernels.ids import find
 from bsp_dask.runtime import Parts, barrier, each, exchange, persist
@@ -56,9 +58,7 @@ def _route(table: pa.Table, layout: PartitionLayout) -> dict[int, pa.Table]:
     ids = table["id"]
     check_ids(ids, "id", table)
     try:
-        if pa.types.is_integer(ids.type) != pa.types.is_integer(layout.id_type):
-            raise pa.ArrowInvalid
-        ids = ids.cast(layout.id_type)
+        ids = convert_ids(as_ids(ids, "id"), layout.id_type)
     except pa.ArrowInvalid:
         raise Error(
             f"Column 'id' holds {ids.type}, but the graph's ids are {layout.id_type}. Convert it."
@@ -69,7 +69,7 @@ def _route(table: pa.Table, layout: PartitionLayout) -> dict[int, pa.Table]:
 def _attach(vertices: Vertices, tables: dict[int, pa.Table], schema: pa.Schema) -> Vertices:
     schema = pa.schema([("id", vertices.ids.type), *(f.with_nullable(True) for f in schema)])
     parts = [table.select(schema.names).cast(schema) for table in tables.values()]
-    table = pa.concat_tables([schema.empty_table(), *parts])
+    table = pa.concat_tables([empty_table(schema), *parts])
     sources = np.full(len(vertices), -1)
     sources[rows_of(vertices.ids, table)] = np.arange(table.num_rows)
     aligned = table.drop_columns("id").take(pa.array(sources, mask=sources < 0))

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
+from bsp_dask.graph.uuids import empty_table, hexadecimal, uuids_as_text
 from bsp_dask.kernels.columns import whole
-from bsp_dask.kernels.hashing import buffers
 
 # A spreadsheet runs a cell that begins so, in ASCII or in full width, unless it is a plain number.
 _FORMULA = "^([\t\r\n]|\\s*[=+\\-@\uff1d\uff0b\uff0d\uff20])"
@@ -23,7 +23,7 @@ def write_csv(
     """Write one header and all rows. Returns the number of cells that had to be guarded."""
     header, guarded = _guard(pa.chunked_array([schema.names], pa.string()))
     names = header.to_pylist()
-    flat = pa.schema(zip(names, (_flat(column).type for column in schema.empty_table().columns)))
+    flat = pa.schema(zip(names, (_flat(column).type for column in empty_table(schema).columns)))
     with csv.CSVWriter(sink, flat, write_options=csv.WriteOptions(delimiter=delimiter)) as writer:
         for table in tables:
             columns, counts = zip(*(_guard(_flat(column)) for column in table.columns))
@@ -43,22 +43,10 @@ def _flat(column: pa.ChunkedArray) -> pa.ChunkedArray:
         ]
         return pa.chunked_array([cells], pa.large_string())
     if column.type == pa.uuid():
-        digits = _hexadecimal(column.cast(column.type.storage_type))
-        return pc.replace_substring_regex(digits, "(.{8})(.{4})(.{4})(.{4})", r"\1-\2-\3-\4-")
+        return pa.chunked_array([uuids_as_text(whole(column))])
     if column.type in _BINARY or pa.types.is_fixed_size_binary(column.type):
-        return _hexadecimal(column)
+        return pa.chunked_array([hexadecimal(whole(column))])
     return column.cast(pa.large_string())
-
-
-def _hexadecimal(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    if not len(column):
-        return pa.chunked_array([], pa.large_string())
-    offsets, data = buffers(whole(column))
-    digits = data[offsets[0] : offsets[-1]].tobytes().hex().encode()
-    text = pa.LargeStringArray.from_buffers(
-        len(column), pa.py_buffer(2 * (offsets - offsets[0])), pa.py_buffer(digits)
-    )
-    return pc.if_else(column.is_valid(), text, None)
 
 
 def _json_text(value: Any) -> str:

@@ -99,7 +99,8 @@ class Batch:
     def find(self, ids: Iterable[Id]) -> np.ndarray:
         """The position in the batch of each id, or -1."""
         own = self._own(self._context.vertices.ids)
-        listed = ids if isinstance(ids, Id | np.ndarray | pa.Array) else [*ids]
+        several = isinstance(ids, Iterable) and not isinstance(ids, str | bytes)
+        listed = [*ids] if several and not isinstance(ids, np.ndarray | pa.Array) else ids
         return find(own, as_ids(listed, own.type, None, "find"))
 
     def degree(self, direction: Direction = "out", weighted: bool = False) -> np.ndarray:

@@ -7,12 +7,15 @@ list of letters, and fill in the fields that a record lacks.
 from collections.abc import Mapping
 from itertools import chain
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from bsp_dask.graph.build.columns import cast_ids
+from bsp_dask.graph.uuids import parse_uuids
 from bsp_dask.kernels.columns import Column, from_arrow, is_number, to_arrow, whole
 from bsp_dask.kernels.sorting import offsets_of
 
@@ -135,8 +138,12 @@ def _records(values: Any, type: pa.StructType) -> pa.Array:
 
 
 def _others(values: Any, type: pa.DataType) -> pa.Array:
-    """Text, times, decimals and the like."""
+    """Text, times, decimals and the like. Integers convert to decimals, and text to UUIDs."""
     if isinstance(values, list):
+        if type == pa.uuid():
+            values = [UUID(value) if isinstance(value, str) else value for value in values]
+        elif pa.types.is_decimal(type):
+            values = [int(value) if isinstance(value, np.integer) else value for value in values]
         column = whole(pa.array(values, type))
         if type != pa.large_string():
             for given, held in zip(values, column.to_pylist()):
@@ -144,6 +151,10 @@ def _others(values: Any, type: pa.DataType) -> pa.Array:
                     raise ValueError(f"{given!r} would not survive the cast")
         return column
     given = whole(pa.array(values))
+    if type == pa.uuid() and _family(given.type) == "text":
+        return parse_uuids(given)
+    if pa.types.is_decimal(type) and pa.types.is_integer(given.type):
+        return cast_ids(given, type)
     if _family(given.type) != _family(type):
         raise TypeError(f"it got {given.type}")
     return given.cast(type)
@@ -153,6 +164,8 @@ def _family(type: pa.DataType) -> Any:
     """Arrow's checked cast loses nothing between types of one family."""
     if type in (pa.string(), pa.large_string(), pa.string_view()):
         return "text"
+    if type in (pa.binary(), pa.large_binary(), pa.binary_view()):
+        return "bytes"
     return "decimal" if pa.types.is_decimal(type) else type.id
 
 

@@ -59,6 +59,8 @@ class Locked(np.ndarray):
     def __array_ufunc__(self, ufunc: np.ufunc, method: Any, *inputs: Any, **options: Any) -> Any:
         if method == "at" and not inputs[0].flags.writeable:
             raise ValueError("the array is read-only")
+        if self.dtype == object:  # NumPy would drop the trailing zeros of a binary id
+            inputs = tuple(np.array(x, object) if isinstance(x, bytes) else x for x in inputs)
         options = {name: _plain(option) for name, option in options.items()}
         return getattr(ufunc, method)(*_plain(inputs), **options)
 
