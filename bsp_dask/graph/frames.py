@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from bsp_dask.graph.uuids import empty_table, uuids_as_text
 from bsp_dask.kernels.columns import is_number
+from bsp_dask.kernels.uuids import empty_table, uuids_as_text
 from bsp_dask.runtime import Parts
 
 

@@ -1,4 +1,4 @@
-"""The ids that a user names, as Python values or in a column, converted to the graph's type."""
+"""Ids as Python values, such as the sources that a user names."""
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -10,11 +10,9 @@ import numpy as np
 import pyarrow as pa
 
 from bsp_dask.errors import Error
-from bsp_dask.graph.build.columns import cast_ids
 from bsp_dask.graph.layout import Id
 from bsp_dask.graph.lookup import keys_of
 from bsp_dask.graph.partitioned import Partitioned
-from bsp_dask.graph.uuids import parse_uuids
 from bsp_dask.runtime import Each, each, gather, recovering
 
 _NOUNS = {int: "integers", str: "strings", Decimal: "decimals", UUID: "UUIDs", bytes: "bytes"}
@@ -26,19 +24,6 @@ def python_type(id_type: pa.DataType) -> type:
     if pa.types.is_decimal(id_type):
         return Decimal
     return {pa.uuid(): UUID, pa.large_binary(): bytes}.get(id_type, str)
-
-
-def convert_ids(ids: pa.Array | pa.ChunkedArray, id_type: pa.DataType) -> Any:
-    """The same ids in another type. Raises `ArrowInvalid` if that type cannot hold them.
-
-    Text may stand for UUIDs and decimals, since Dask turns columns of those objects into text.
-    """
-    kinds = python_type(ids.type), python_type(id_type)
-    if kinds == (str, UUID):
-        return parse_uuids(ids)
-    if len({*kinds}) == 1 or {*kinds} in ({int, Decimal}, {bytes, UUID}) or kinds == (str, Decimal):
-        return cast_ids(ids, id_type)
-    raise pa.ArrowInvalid(f"it got {ids.type}")
 
 
 def keys_of_ids(
@@ -84,7 +69,7 @@ def _as_id(id_type: pa.DataType, value: Any) -> Any:
 def _is_whole(value: Any) -> bool:
     """A float counts only if it is too small to be a rounded integer."""
     if isinstance(value, float | np.floating):
-        return bool(abs(value) < 2.0 ** (np.finfo(type(value)).nmant + 1) and value % 1 == 0)
+        return bool(abs(float(value)) < 2.0 ** (np.finfo(type(value)).nmant + 1) and value % 1 == 0)
     if isinstance(value, Decimal):
         return value.is_finite() and value == value.to_integral_value()
     return isinstance(value, int | np.integer) and not isinstance(value, bool)

@@ -1,8 +1,8 @@
 """The Pregel model. What is named here is all that programs and algorithms use."""
 
 from bsp_dask.graph.layout import Id
-from bsp_dask.pregel.arguments import require_graph
 from bsp_dask.pregel.checkpoint.snapshot import snapshots
+from bsp_dask.pregel.checkpoint.starting_point import require_graph
 from bsp_dask.pregel.compute.batch import Batch
 from bsp_dask.pregel.compute.edges import Edges
 from bsp_dask.pregel.compute.inbox import Groups

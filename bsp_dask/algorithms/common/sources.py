@@ -43,7 +43,7 @@ def among(v: Batch, ids: Iterable[Id]) -> np.ndarray:
     return np.bincount(at[at >= 0], minlength=len(v)) > 0
 
 
-def _typed(graph: Graph, id: Any) -> Id:
+def _typed(graph: Graph, id: Any) -> Any:
     """An id that `graph.keys` has accepted, as the type that the graph gives to programs."""
     if graph.id_type is UUID:
         return UUID(str(id))

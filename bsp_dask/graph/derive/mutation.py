@@ -15,10 +15,10 @@ from bsp_dask.graph.derive.repartition import repartition
 from bsp_dask.graph.layout import PartitionLayout
 from bsp_dask.graph.lookup import positions_in
 from bsp_dask.graph.partitioned import Partitioned
-from bsp_dask.graph.uuids import empty_table, table_of_rows
 from bsp_dask.kernels.columns import storage, whole
 from bsp_dask.kernels.ids import distinct_ids
 from bsp_dask.kernels.sorting import order_by
+from bsp_dask.kernels.uuids import empty_table, table_of_rows
 from bsp_dask.runtime import Parts, Sized, each, exchange, persist
 
 Missing: TypeAlias = Literal["raise", "drop", "create"]

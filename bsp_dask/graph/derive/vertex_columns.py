@@ -1,19 +1,21 @@
 """Giving a graph's vertices other columns, or other values, from tables with an `id` column."""
 
 from dataclasses import replace
+from decimal import Decimal
+from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
 
 from bsp_dask.errors import Error
-from bsp_dask.graph.build.columns import as_ids, check_ids, plain
-from bsp_dask.graph.id_types import convert_ids
+from bsp_dask.graph.build.columns import as_ids, cast_ids, check_ids, plain
+from bsp_dask.graph.id_types import python_type
 from bsp_dask.graph.layout import PartitionLayout, Vertices
 from bsp_dask.graph.partitioned import Partitioned
 from bsp_dask.graph.schemas import observed, unify
-from bsp_dask.graph.uuids import empty_table
 from bsp_dask.kernels.columns import from_table, whole
 from bsp_dask.kernels.ids import find
+from bsp_dask.kernels.uuids import empty_table, parse_uuids
 from bsp_dask.runtime import Parts, barrier, each, exchange, persist
 
 
@@ -58,12 +60,25 @@ def _route(table: pa.Table, layout: PartitionLayout) -> dict[int, pa.Table]:
     ids = table["id"]
     check_ids(ids, "id", table)
     try:
-        ids = convert_ids(as_ids(ids, "id"), layout.id_type)
+        ids = _convert_ids(as_ids(ids, "id"), layout.id_type)
     except pa.ArrowInvalid:
         raise Error(
             f"Column 'id' holds {ids.type}, but the graph's ids are {layout.id_type}. Convert it."
         ) from None
     return layout.route(table.set_column(table.column_names.index("id"), "id", ids), "id")
+
+
+def _convert_ids(ids: pa.ChunkedArray, id_type: pa.DataType) -> pa.Array | pa.ChunkedArray:
+    """The same ids in another type. Raises `ArrowInvalid` if that type cannot hold them.
+
+    Text may stand for UUIDs and decimals, since Dask turns columns of those objects into text.
+    """
+    kinds = python_type(ids.type), python_type(id_type)
+    if kinds == (str, UUID):
+        return parse_uuids(ids)
+    if len({*kinds}) == 1 or {*kinds} in ({int, Decimal}, {bytes, UUID}) or kinds == (str, Decimal):
+        return cast_ids(ids, id_type)
+    raise pa.ArrowInvalid(f"it got {ids.type}")
 
 
 def _attach(vertices: Vertices, tables: dict[int, pa.Table], schema: pa.Schema) -> Vertices:

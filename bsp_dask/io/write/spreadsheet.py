@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from bsp_dask.graph.uuids import empty_table, hexadecimal, uuids_as_text
 from bsp_dask.kernels.columns import whole
+from bsp_dask.kernels.uuids import empty_table, hexadecimal, uuids_as_text
 
 # A spreadsheet runs a cell that begins so, in ASCII or in full width, unless it is a plain number.
 _FORMULA = "^([\t\r\n]|\\s*[=+\\-@\uff1d\uff0b\uff0d\uff20])"
