@@ -83,8 +83,8 @@ def _pairs(given: Any, name: str) -> list[tuple[Any, Any]]:
         )
     if not hasattr(given, "items"):
         raise Error(
-            f"{name} takes a dict, a Series or a DataFrame of weights by id, not "
-            f"{type(given).__name__}. To weigh some ids equally, pass dict.fromkeys(ids, 1)."
+            f"{name} takes a dict, a Series or a DataFrame of weights by id. To weigh some "
+            "ids equally, pass dict.fromkeys(ids, 1)."
         )
     return [*given.items()]
 

@@ -232,7 +232,7 @@ def test_derived_graphs_are_rebuilt_for_a_client_that_lacks_them(people, client)
         (lambda g: g.contract("club"), "no column 'club'"),
         (lambda g: g.contract("age"), "'c' has no 'age'"),
         (lambda g: g.contract("team", duplicates="mean"), "duplicates must be"),
-        (lambda g: g.with_columns(bsp.pagerank(g)).contract("pagerank"), "integers or strings"),
+        (lambda g: g.with_columns(bsp.pagerank(g)).contract("pagerank"), "cannot have a fraction"),
         (lambda g: g.with_columns(pd.DataFrame({"id": ["z"], "x": [1]})), "'z', which is not in"),
         (lambda g: g.with_columns(pd.DataFrame({"id": [*"aa"], "x": [1, 2]})), "repeats 'a'"),
         (lambda g: g.with_columns(pd.DataFrame({"x": [1]})), "index named 'id'"),
@@ -241,7 +241,7 @@ def test_derived_graphs_are_rebuilt_for_a_client_that_lacks_them(people, client)
         (lambda g: g.neighborhood("a", -1), "hops must be"),
         (lambda g: g.neighborhood("a", direction="up"), "direction must be"),
         (lambda g: g.to_networkx(limit=8), "9 vertices and edges"),
-        (lambda g: g.from_networkx(nx.grid_2d_graph(2, 2)), "integers or strings"),
+        (lambda g: g.from_networkx(nx.grid_2d_graph(2, 2)), "ids must be whole numbers"),
     ],
 )
 def test_mistakes_are_named(people, mistake, message):
