@@ -19,6 +19,7 @@ from bsp_dask.runtime.storage import Location, StorageOptions, locate, reporting
 
 T = TypeVar("T")
 
+_SMALL = 2**16  # bytes of a file that is fetched whole, since a request costs more
 _NULLS = ("__HIVE_DEFAULT_PARTITION__", "NULL")  # in a folder's name, as Hive and DuckDB read it
 
 
@@ -40,6 +41,15 @@ class File:
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
         with reporting(f"read {self}"), self.fs.open(self.path, "rb") as stream:
+            yield stream
+
+    @contextmanager
+    def open_ranges(self) -> Iterator[IO[bytes]]:
+        """Like `open`, but a remote store sends only the bytes that are read, and none ahead."""
+        options = {}
+        if self.fs.async_impl and self.size:
+            options = {"cache_type": "none" if self.size > _SMALL else "all"}
+        with reporting(f"read {self}"), self.fs.open(self.path, "rb", **options) as stream:
             yield stream
 
     def beside(self, suffix: str) -> "File | None":

@@ -1,0 +1,25 @@
+"""The rows of a file that its table's log marks as deleted."""
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Deletions:
+    """A compressed bitmap, small enough to travel with the file's metadata."""
+
+    bitmap: bytes
+
+    @classmethod
+    def of(cls, deleted: np.ndarray) -> "Deletions":
+        """The mask may end before the file does."""
+        return cls(zlib.compress(np.packbits(deleted).tobytes()))
+
+    def live(self, rows: Sequence[range]) -> np.ndarray:
+        """For these ascending runs of rows, whether each is still in the table."""
+        bits = np.frombuffer(zlib.decompress(self.bitmap), np.uint8)
+        deleted = np.unpackbits(bits, count=rows[-1].stop)
+        return np.concatenate([deleted[run.start : run.stop] for run in rows]) == 0
