@@ -1,8 +1,9 @@
 """The output of a job, and how a retry recognizes an output that it wrote.
 
 Just before an output is published, a receipt goes into the checkpoint folder: an empty file named
-by a digest of the job and of the output's bytes. So wherever the command is killed, an output that
-it published has a receipt, and `--resume` may replace that output and no other.
+by a digest of the job and of the output's bytes, or of the id in a Delta table's commit. So
+wherever the command is killed, an output that it published has a receipt, and `--resume` may
+replace that output and no other.
 """
 
 import hashlib
@@ -17,7 +18,7 @@ from bsp_dask.errors import Error
 from bsp_dask.io import Written
 from bsp_dask.io.files import File
 from bsp_dask.io.write.atomic import write_once
-from bsp_dask.io.write.target import Target, approved, identity
+from bsp_dask.io.write.target import Target, approved, flattened, identity
 from bsp_dask.runtime import Each, Parts, each, gather, recovering
 from bsp_dask.runtime.storage import locate, reporting
 
@@ -32,31 +33,33 @@ class Output:
     def write(self, table: dd.DataFrame) -> Written:
         target = self._approve()  # again, since hours may have passed
 
-        def leave_receipt(whole: str) -> None:
-            fs, receipt = self._receipt(File(target.fs, whole))
+        def leave_receipt(output: File | str) -> None:
+            if self._values["checkpoint"] is None:
+                return
+            fs, receipt = self._receipt(output)
             with reporting(f"write {File(fs, receipt)}"):
                 fs.makedirs(receipt.rpartition("/")[0], exist_ok=True)
                 fs.pipe_file(receipt, b"")
 
-        saving = self._values["checkpoint"] is not None
-        return write_once(Parts.of_frame(table), target, leave_receipt if saving else None)
+        return write_once(Parts.of_frame(table), target, leave_receipt)
 
     def _approve(self) -> Target:
         values = self._values
 
         def approve(overwrite: bool) -> Target:
             others = [values[name] for name in ("input", "vertices", "checkpoint", "report")]
-            return approved(values["output"], overwrite, others, values["storage_options"])
+            storage, format = values["storage_options"], values["format"]
+            return approved(values["output"], overwrite, others, storage, format)
 
         if values["overwrite"] or not values["resume"]:
             return approve(values["overwrite"])
         target = approve(overwrite=True)
-        if not target.fs.exists(target.file):
+        if not (target.replaces or target.fs.exists(target.file)):
             return target
-        fs, receipt = self._receipt(File(target.fs, target.file))
+        fs, receipt = self._receipt(target.replaces or File(target.fs, target.file))
         return target if fs.exists(receipt) else approve(overwrite=False)
 
-    def _receipt(self, output: File) -> tuple[AbstractFileSystem, str]:
+    def _receipt(self, output: File | str) -> tuple[AbstractFileSystem, str]:
         (digest,) = gather(each("digest-output", _digest, Each([output]), self._job))
         fs, folder = locate(self._values["checkpoint"], self._values["storage_options"])
         return fs, f"{folder.rstrip('/')}/bsp-output-{digest}"
@@ -66,8 +69,8 @@ def require_outside_input(values: Mapping[str, Any]) -> None:
     """A snapshot or a report among the input's files would replace one, or be read as one."""
 
     def places(*names: str) -> list[tuple[str, str]]:
-        used = [name for name in names if values[name] is not None]
-        return [(n, identity(*locate(values[n], values["storage_options"]))) for n in used]
+        used = [(name, path) for name in names for path in flattened(values[name])]
+        return [(name, identity(*locate(path, values["storage_options"]))) for name, path in used]
 
     pairs = product(places("checkpoint", "report"), places("input", "vertices"))
     for (flag, written), (_, read) in pairs:
@@ -75,8 +78,11 @@ def require_outside_input(values: Mapping[str, Any]) -> None:
             raise Error(f"--{flag} lies in the input of this job. Choose another place.")
 
 
-def _digest(output: File, job: str) -> str:
+def _digest(output: File | str, job: str) -> str:
     digest = hashlib.sha256(ascii(job).encode())
+    if isinstance(output, str):
+        digest.update(output.encode())
+        return digest.hexdigest()[:32]
     output.fs.invalidate_cache()
     with output.open() as stream:
         while block := stream.read(2**22):

@@ -2,16 +2,23 @@
 
 import os
 from collections.abc import Sequence
+from functools import partial
+from numbers import Integral
 from typing import Any
 
+from fsspec.implementations.local import LocalFileSystem
+
 from bsp_dask.errors import Error
+from bsp_dask.io.delta.log import Log, library
+from bsp_dask.io.delta.source import DeltaSource
 from bsp_dask.io.files import File, find
 from bsp_dask.io.formats import open_source
 from bsp_dask.io.selection import Request
 from bsp_dask.io.source import Source
 from bsp_dask.io.text.options import TextOptions
-from bsp_dask.io.write.target import identity
-from bsp_dask.runtime.storage import Location, StorageOptions
+from bsp_dask.io.write.target import identity, protect
+from bsp_dask.runtime import recovering
+from bsp_dask.runtime.storage import Location, StorageOptions, locate, reporting, shown
 
 
 def open_location(
@@ -22,9 +29,36 @@ def open_location(
     version: int | None = None,
 ) -> Source:
     """The one table that a path, or a list of paths, holds."""
+    locations = _as_list(location)
+    if len(locations) == 1 and (log := _delta_log(locations[0], storage_options)):
+        return _open_delta(log, version, request)
+    files = _find_all(locations, storage_options)
     if version is not None:
-        raise Error("version= (--version) is for a Delta table. Leave it out for other input.")
-    return open_source(_find_all(_as_list(location), storage_options), request, options)
+        raise Error(
+            f"version= (--version) is for a Delta table, and {files[0]} is in none. Leave it out."
+        )
+    return open_source(files, request, options)
+
+
+def _delta_log(location: Location, storage_options: StorageOptions) -> Log | None:
+    fs, path = locate(location, storage_options)
+    # deltalake resolves links, and its names for the files must match ours.
+    log = Log(fs, os.path.realpath(path) if isinstance(fs, LocalFileSystem) else path.rstrip("/"))
+    with reporting(f"read {shown(fs, path)}"):
+        return log if log.exists() else None
+
+
+def _open_delta(log: Log, version: int | None, request: Request) -> Source:
+    library()
+    if version is not None and (
+        isinstance(version, bool) or not isinstance(version, Integral) or version < 0
+    ):
+        raise Error(f"version= (--version) takes a whole number from 0, not {version!r}.")
+    with reporting(f"read {log}"):
+        if not log.has_commits():
+            raise Error(f"Cannot read {log}: no write to it has finished. Write it again.")
+    protect([File(log.fs, log.folder)])
+    return recovering(partial(DeltaSource, log, version, request))
 
 
 def _as_list(location: Location | Sequence[Location]) -> Sequence[Location]:

@@ -1,7 +1,7 @@
 """Folders in which a transaction log says which files are live.
 
-Delta, Iceberg and Hudi tables are recognised, so that they can be refused. The log of a Spark
-stream is a plain list of files, and is followed.
+The files of Delta, Iceberg and Hudi tables are recognised, so that they are never read without the
+log. The log of a Spark stream is a plain list of files, and is followed.
 """
 
 import json
@@ -17,11 +17,19 @@ from fsspec.implementations.local import LocalFileSystem
 from bsp_dask.errors import Error
 from bsp_dask.runtime.storage import shown
 
-# By the folder that holds the log: the format, and a reader that honours the log.
+_EXPORT = (
+    "Read its live rows with {} or Spark, and pass them to Graph or save them as Parquet in "
+    "another folder."
+)
+# By the folder that holds the log: the format, and how to honour the log.
 _FORMATS = {
-    "_delta_log": ("a Delta", "the deltalake package or Spark"),
-    ".hoodie": ("a Hudi", "the hudi package or Spark"),
-    "metadata": ("an Iceberg", "pyiceberg or Spark"),
+    "_delta_log": (
+        "a Delta",
+        "Name the table's own folder as the only path, and choose rows with filters= (--where). "
+        "bsp.union joins the graphs of several tables.",
+    ),
+    ".hoodie": ("a Hudi", _EXPORT.format("the hudi package")),
+    "metadata": ("an Iceberg", _EXPORT.format("pyiceberg")),
 }
 _ICEBERG_VERSION = r"(v\d+|\d+-[0-9a-f-]{36})(\.gz)?\.metadata\.json(\.gz)?"
 _TEXT = r"(?i)\.(csv|tsv|txt)(\.\w+)?$"  # no such table keeps its rows as text
@@ -43,11 +51,10 @@ class Listing:
             paths = {*map(os.path.abspath, paths), *map(os.path.realpath, paths)}
         for log in self._logs(_FORMATS, paths):
             folder, name = posixpath.split(log)
-            format, reader = _FORMATS[name]
+            format, remedy = _FORMATS[name]
             raise Error(
                 f"Cannot read {location}: {shown(self._fs, folder)} is {format} table, whose "
-                "files may hold rows that were deleted or replaced. Read its live rows with "
-                f"{reader}, and pass them to Graph or save them as Parquet in another folder."
+                f"files may hold rows that were deleted or replaced. {remedy}"
             )
 
     def uncommitted(self, files: Collection[str]) -> Iterator[str]:

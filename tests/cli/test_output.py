@@ -4,8 +4,10 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from deltalake import DeltaTable
 
 from bsp_dask.io.write import atomic as output
+from bsp_dask.io.write import delta
 from tests.cli.support import column
 
 RANKS = pytest.approx({1: 0.350877, 2: 0.649123}, abs=1e-6)
@@ -116,3 +118,22 @@ def test_a_job_and_its_retry_on_s3(cli, s3):
     table = pd.read_parquet(f"{bucket}/cli/out.parquet", storage_options=options)
     assert table.set_index("id")["pagerank"].to_dict() == RANKS
     assert "PageRank" in cli(f"snapshots {bucket}/cli/ck", *flags).stdout
+
+
+def test_a_retry_replaces_its_own_delta_table_and_no_other(cli, refused, monkeypatch):
+    commit = delta.commit
+
+    def just_after(*arguments):
+        commit(*arguments)
+        raise Killed
+
+    Path("out").mkdir()
+    with monkeypatch.context() as patch:
+        patch.setattr(delta, "commit", just_after)
+        with pytest.raises(Killed):
+            cli(f"{RETRY} out --format delta")
+    cli(f"{RETRY} out --format delta")
+    table = DeltaTable("out").to_pyarrow_dataset().to_table().to_pandas()
+    assert table.set_index("id")["pagerank"].to_dict() == RANKS
+    cli("run pagerank pair.csv --damping 0 -o out --format delta --overwrite")
+    assert "--overwrite" in refused(f"{RETRY} out --format delta")

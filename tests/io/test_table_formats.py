@@ -46,7 +46,8 @@ def lake(request, tmp_path_factory):
 
 def ways_in(folder):
     file = next(folder.glob("table/[!_]*/*.parquet")).relative_to(folder)
-    return ["", "table", "table/*", "table/*/*.parquet", "**/*.parquet", file.parent, file]
+    ways = ["", "table/*", "table/*/*.parquet", "**/*.parquet", file.parent, file]
+    return ways if (folder / "table/_delta_log").exists() else ["table", *ways]
 
 
 def test_no_path_leads_to_the_deleted_rows(lake):

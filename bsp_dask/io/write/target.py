@@ -2,9 +2,10 @@
 
 import os
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from typing import Literal, TypeAlias
 
 import fsspec
 import pyarrow as pa
@@ -12,6 +13,9 @@ import pyarrow.parquet as pq
 from fsspec.implementations.local import LocalFileSystem
 
 from bsp_dask.errors import Error
+from bsp_dask.io.delta.commits import last_write
+from bsp_dask.io.delta.log import LOG, Log, library
+from bsp_dask.io.delta.storage import address
 from bsp_dask.io.files import File
 from bsp_dask.io.text.lines import Span
 from bsp_dask.runtime import require_shared
@@ -20,6 +24,9 @@ from bsp_dask.runtime.storage import Location, StorageOptions, locate, redact, r
 PART = "part.0.parquet"  # the one file of an output folder
 MARK = b"bsp_dask"  # in the metadata of the Parquet files that we write
 STAGING = ".bsp-partial-"
+
+Format: TypeAlias = Literal["delta"] | None  # None leaves it to the path's suffix
+Inputs: TypeAlias = Iterable["Inputs"] | Location | None
 
 # The files that this process has read graphs from. A frame does not know where it came from, so
 # this is how `write` protects an input that it was not told of.
@@ -32,6 +39,8 @@ class Target:
     path: str
     suffix: str  # such as ".csv.gz", or "" for a folder
     is_folder: bool  # already
+    is_delta: bool = False
+    replaces: str | None = None  # the id of our write that the Delta table holds
 
     def __str__(self) -> str:
         return shown(self.fs, self.path)
@@ -63,6 +72,10 @@ def _can_rename(source: str, destination: str) -> bool:
     return False
 
 
+def delta_part(number: int, write: str) -> str:
+    return f"part-{number:05d}-bsp-{write}.parquet"
+
+
 def protect(files: Iterable[File]) -> None:
     _read.update(identity(file.fs, file.path) for file in files)
 
@@ -70,36 +83,54 @@ def protect(files: Iterable[File]) -> None:
 def check_output(
     path: Location,
     *,
+    format: Format = None,
     overwrite: bool = False,
-    inputs: Iterable[Location | None] | Location = (),
+    inputs: Inputs = (),
     storage_options: StorageOptions = None,
 ) -> None:
     """Raise an Error now if `write` with the same arguments would refuse the path."""
-    approved(path, overwrite, inputs, storage_options)
+    approved(path, overwrite, inputs, storage_options, format)
 
 
 def approved(
     location: Location,
     overwrite: bool,
-    inputs: Iterable[Location | None] | Location,
+    inputs: Inputs,
     storage_options: StorageOptions,
+    format: Format = None,
 ) -> Target:
+    if format not in (None, "delta"):
+        raise Error(
+            f"format= takes only 'delta', not {format!r}. For Parquet or CSV, leave it out: the "
+            "path's suffix says which."
+        )
     fs, path = locate(location, storage_options)
     local = isinstance(fs, LocalFileSystem)
     path = os.path.realpath(path) if local else path.rstrip("/")
     with reporting(f"write {shown(fs, path)}"):
         is_folder = fs.isdir(path)
         suffix = "" if is_folder else _suffix(os.fspath(location))
-        target = Target(fs, path, suffix, is_folder)
-        for source in [inputs] if isinstance(inputs, str | os.PathLike) else inputs:
-            if source is not None:
-                _require_apart(target, source, storage_options)
-        _require_replaceable(target, overwrite)
+        target = Target(fs, path, suffix, is_folder, format == "delta")
+        for source in flattened(inputs):
+            _require_apart(target, source, storage_options)
+        if target.is_delta:
+            target = replace(target, replaces=_replaceable_write(target, overwrite))
+        else:
+            _require_replaceable(target, overwrite)
         _require_writable(target)
     # Probing in a new output folder would leave it behind, and an empty one reads as no rows.
     url = path if local else os.fspath(location).rstrip("/")
     require_shared(url if target.is_folder else url.rpartition("/")[0] or "/", storage_options)
     return target
+
+
+def flattened(inputs: Inputs) -> Iterator[Location]:
+    """Each of the inputs may itself be a list of paths."""
+    if isinstance(inputs, str | os.PathLike):
+        yield inputs
+    elif inputs is not None:
+        for each in inputs:
+            yield from flattened(each)
 
 
 def _suffix(location: str) -> str:
@@ -134,26 +165,60 @@ def _require_apart(target: Target, source: Location, storage_options: StorageOpt
 
 def _require_replaceable(target: Target, overwrite: bool) -> None:
     fs = target.fs
+    if target.is_folder and Log(fs, target.path).exists():
+        raise Error(
+            f"{target} is a Delta table, so it is never overwritten with Parquet. Pass "
+            "format='delta' (--format delta), or write to another place."
+        )
+    _require_folder_of(target, re.escape(PART))
+    if fs.exists(target.file):
+        is_ours = _is_result(File(fs, target.file), target.suffix)
+        _require_consent(target, target.file, is_ours, overwrite)
+    else:
+        _read.discard(identity(fs, target.file))
+
+
+def _replaceable_write(target: Target, overwrite: bool) -> str | None:
+    """The id of the write that a Delta table holds, or None if there is no table yet."""
+    library()
+    log = Log(target.fs, target.path)
+    if target.suffix:
+        raise Error(f"A Delta table is a folder, but {target} names a file. Leave out the suffix.")
+    address(log.fs, log.root)  # refuses a store that deltalake does not know
+    if not log.has_commits():
+        _require_folder_of(target, rf"{LOG}|part-\d+-bsp-\w+\.parquet")  # left by a killed write
+        _read.discard(identity(log.fs, log.folder))
+        return None
+    with log.open("write") as table:
+        write, names = last_write(table), [field.name for field in table.schema().fields]
+    _require_consent(target, log.folder, write is not None and not _are_edges(names), overwrite)
+    return write
+
+
+def _require_folder_of(target: Target, ours: str) -> None:
+    """Refuse a folder with a name in it that the pattern does not match, or a file in its place."""
     if target.is_folder:
-        names = (path.rstrip("/") for path in fs.ls(target.path, detail=False))
+        names = (path.rstrip("/") for path in target.fs.ls(target.path, detail=False))
         names = (path.rpartition("/")[2] for path in names if path != target.path)
-        if others := sorted(name for name in names if name != PART and not name.startswith(".")):
+        if others := sorted(name for name in names if not re.fullmatch(rf"\..*|{ours}", name)):
+            kind = "Delta table" if target.is_delta else "result"
             raise Error(
-                f"{target} holds other things than a result, such as {others[0]!r}, so it is "
+                f"{target} holds other things than a {kind}, such as {others[0]!r}, so it is "
                 "never overwritten. Write to another folder, or empty this one yourself."
             )
-    elif not target.suffix and fs.exists(target.path):
+    elif not target.suffix and target.fs.exists(target.path):
         raise Error(f"{target} is a file, but this output is a folder. Write to another place.")
-    if not fs.exists(target.file):
-        _read.discard(identity(fs, target.file))
-    elif identity(fs, target.file) in _read:
+
+
+def _require_consent(target: Target, existing: str, is_ours: bool, overwrite: bool) -> None:
+    if identity(target.fs, existing) in _read:
         raise Error(f"A graph was read from {target}, so it is kept. Write to another place.")
-    elif not _is_result(File(fs, target.file), target.suffix):
+    if not is_ours:
         raise Error(
             f"{target} exists and is no result of bsp-dask, so it is never overwritten. "
             "Write to another place, or remove it yourself."
         )
-    elif not overwrite:
+    if not overwrite:
         raise Error(f"{target} exists. Pass overwrite=True (--overwrite) to replace it.")
 
 
@@ -171,8 +236,12 @@ def _is_result(file: File, suffix: str) -> bool:
             schema = pq.read_schema(stream)
         except pa.ArrowInvalid:
             return False
-    # Edges that we wrote are likely to be some job's input.
-    return MARK in (schema.metadata or {}) and not {"src", "dst"} <= set(schema.names)
+    return MARK in (schema.metadata or {}) and not _are_edges(schema.names)
+
+
+def _are_edges(columns: Iterable[str]) -> bool:
+    """Edges that we wrote are likely to be some job's input."""
+    return {"src", "dst"} <= set(columns)
 
 
 def _require_writable(target: Target) -> None:

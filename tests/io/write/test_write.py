@@ -19,6 +19,7 @@ import pytest
 from bsp_dask.errors import Error
 from bsp_dask.io import check_output, read_graph, write
 from bsp_dask.io.write import atomic as output
+from bsp_dask.io.write import staging
 from tests.io.graphs import save
 
 
@@ -174,7 +175,7 @@ def write_until_killed(url, options, lines):
 
     def trace(frame, event, argument):
         nonlocal lines
-        if frame.f_code.co_filename != output.__file__:
+        if frame.f_code.co_filename not in (output.__file__, staging.__file__):
             return None
         if (lines := lines - 1) == 0:
             os.kill(os.getpid(), signal.SIGKILL)

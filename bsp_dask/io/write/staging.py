@@ -1,0 +1,99 @@
+"""The hidden work folder of a write, into which each task puts its partition as Arrow."""
+
+import os
+import shutil
+import uuid
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import IO
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+from fsspec import AbstractFileSystem
+from fsspec.implementations.local import LocalFileSystem
+
+from bsp_dask.errors import Error
+from bsp_dask.graph.conditions.compare import is_text
+from bsp_dask.graph.inputs import require_frame, to_table
+from bsp_dask.graph.schemas import unify
+from bsp_dask.io.write.target import MARK, Target
+from bsp_dask.runtime import Each, Parts, each, gather
+from bsp_dask.runtime.storage import reporting
+
+
+@dataclass(frozen=True)
+class Staged:
+    paths: list[str]
+    schema: pa.Schema  # that all parts can be cast to
+    whole: str  # an empty folder, in which to build the output
+
+
+def stage(parts: Parts[pd.DataFrame], target: Target) -> Staged:
+    folder = f"{target.stagings[0]}{uuid.uuid4().hex}"
+    with reporting(f"write {target}"):
+        if isinstance(target.fs, LocalFileSystem):
+            os.makedirs(f"{folder}/whole")
+    paths = [f"{folder}/{n}.arrow" for n in range(len(parts))]
+    schemas = gather(each("stage-output", _stage, parts, Each(paths), target))
+    return Staged(paths, unify(schemas), f"{folder}/whole")
+
+
+def _stage(frame: pd.DataFrame, path: str, target: Target) -> pa.Schema:
+    table = _to_arrow(frame)
+    with (
+        reporting(f"write {target}"),
+        target.fs.open(path, "wb") as stream,
+        pa.ipc.new_stream(stream, table.schema) as writer,
+    ):
+        writer.write_table(table)
+    return table.schema
+
+
+def _to_arrow(frame: pd.DataFrame) -> pa.Table:
+    try:
+        named = any(name is not None for name in frame.index.names)
+        frame = frame.reset_index(drop=not named).rename(columns=str)
+        require_frame(frame, "results")
+        table = to_table(frame, {name: name for name in frame})
+        # pandas needs its metadata to keep integers with nulls from becoming floats, but it cannot
+        # read back what it writes there for lists and structs.
+        nested = [field.name for field in table.schema if pa.types.is_nested(field.type)]
+        empty = frame.iloc[:0].astype(dict.fromkeys(nested, object))
+        metadata = pa.Schema.from_pandas(empty, preserve_index=False).metadata
+    except (pa.ArrowException, ValueError) as error:
+        raise Error(
+            f"Cannot write this frame: {error}. Give each column one name and type."
+        ) from None
+    return table.replace_schema_metadata({**metadata, MARK: b"result"})
+
+
+def read_staged(path: str, target: Target) -> pa.Table:
+    target.fs.invalidate_cache()
+    with target.fs.open(path, "rb") as stream:
+        return pa.ipc.open_stream(stream).read_all()
+
+
+def parquet_writer(sink: IO[bytes], schema: pa.Schema) -> pq.ParquetWriter:
+    text = [field.name for field in schema if is_text(field.type) and field.name != "id"]
+    return pq.ParquetWriter(sink, schema, use_dictionary=text)
+
+
+def clear_staging(target: Target) -> None:
+    """Remove our work folders, and those of killed writes to the same output."""
+    fs = target.fs
+    fs.invalidate_cache()
+    for prefix in target.stagings:
+        parent = prefix.rpartition("/")[0]
+        with suppress(OSError):  # what stays behind is hidden, and harms nothing
+            for folder in fs.ls(parent, detail=False) if parent else []:
+                if folder.startswith(prefix):
+                    _remove(fs, folder)
+
+
+def _remove(fs: AbstractFileSystem, folder: str) -> None:
+    if isinstance(fs, LocalFileSystem):
+        shutil.rmtree(folder)
+    else:  # file by file, since `rm` would take a name with brackets for a glob
+        for path in fs.find(folder):
+            fs.rm_file(path)
