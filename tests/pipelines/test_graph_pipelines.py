@@ -4,9 +4,10 @@ from pathlib import Path
 import networkx as nx
 import pandas as pd
 import pytest
+from deltalake import DeltaTable
 
 from data import make
-from pipelines import entity_resolution, ranking, routing
+from pipelines import entity_resolution, fraud_rings, ranking, routing
 
 DATA = Path(__file__).parents[2] / "data"
 
@@ -121,3 +122,19 @@ def test_a_mistake_is_named(run, capsys, pipeline, arguments, cause):
     assert ended.value.code == 2
     assert cause in capsys.readouterr().err
     assert not Path("out").exists()
+
+
+def test_rings_are_the_components_of_accounts_devices_and_cards(run, where):
+    since = ["--since", "2026-01-03"] if where else []
+    run(fraud_rings, *where, *since)
+    graph = nx.Graph()
+    for name, thing in [("logins", "device"), ("payments", "card")]:
+        rows = DeltaTable(f"out/sample/{name}").to_pyarrow_dataset().to_table().to_pylist()
+        recent = (row for row in rows if not since or str(row["day"]) >= since[1])
+        graph.add_edges_from((("account", row["account"]), (thing, row[thing])) for row in recent)
+    groups = nx.connected_components(graph)
+    rings = [[id for kind, id in group if kind == "account"] for group in groups]
+    expected = [(id, min(ring), len(ring)) for ring in rings if len(ring) >= 3 for id in ring]
+    found = DeltaTable("out/rings").to_pyarrow_dataset().to_table()
+    assert found.column_names == ["account", "ring", "accounts"]
+    assert sorted(zip(*found.to_pydict().values())) == sorted(expected) != []
