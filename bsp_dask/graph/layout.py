@@ -1,7 +1,9 @@
 """Which partition holds which vertices."""
 
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any, Literal, TypeAlias
+from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +13,7 @@ from bsp_dask.kernels.ids import range_of
 from bsp_dask.kernels.sorting import split
 from bsp_dask.runtime import Sized
 
-Id: TypeAlias = int | str
+Id: TypeAlias = int | str | Decimal | UUID | bytes
 Direction: TypeAlias = Literal["out", "in", "both"]
 
 
