@@ -82,7 +82,7 @@ STORAGE = _section(
     ),
 )
 
-INPUT = click.Argument(["input"])
+INPUT = click.Argument(["input"], nargs=-1, required=True, metavar="INPUT...")
 
 READING = _section(
     "Reading",

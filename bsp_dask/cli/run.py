@@ -64,7 +64,8 @@ class _Jobs(click.Group):
 def run() -> None:
     """Run an algorithm, or a program of your own, on a graph.
 
-    INPUT holds the edges: a Parquet or text file, a folder, a glob or a URL.
+    INPUT holds the edges: a file, a folder, a glob, a URL or a Delta table. Several paths are read
+    as one table.
 
     \b
       bsp-dask run pagerank edges.parquet -o ranks/

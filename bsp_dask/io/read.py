@@ -223,7 +223,7 @@ def _keeping_repeats(declared: Declared, duplicates: Duplicates | None) -> Dupli
         return duplicates
     if declared.multiple == "ratings":
         raise Error(
-            "The file declares that an edge may have several ratings, but an undirected graph has "
+            "The file declares that an edge may have several weights, but an undirected graph has "
             "each edge once. Say how to merge them with duplicates='sum', 'min' or 'max' "
             "(--duplicates)."
         )

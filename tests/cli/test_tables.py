@@ -26,3 +26,9 @@ def test_duplicates_takes_a_rule_for_each_column(cli):
     assert "disagree: 'score'" in cli("info m.csv --undirected --column score").stdout
     merged = cli("info m.csv --undirected --duplicates sum --duplicates score=max").stdout
     assert "disagree" not in merged
+
+
+def test_several_inputs_are_one_table_and_none_is_overwritten(cli, refused):
+    pd.DataFrame({"src": [2], "dst": [3]}).to_csv("more.csv", index=False)
+    assert "3 vertices" in cli("info pair.csv more.csv").stdout
+    assert "this job reads" in refused("run degrees pair.csv more.csv -o more.csv --overwrite")

@@ -54,8 +54,10 @@ def test_the_target_may_come_first(saved):
 def test_two_id_spaces_are_not_merged(saved):
     path = saved({":START_ID(Author)": [1, 2], ":END_ID(Book)": [2, 3]})
     for options in ({}, {"src": 0, "dst": 1}):
-        with pytest.raises(Error, match="two spaces, 'Author' and 'Book'"):
-            read_graph(path, **options)
+        assert edges(read_graph(path, **options)) == [
+            ("Author:1", "Book:2"),
+            ("Author:2", "Book:3"),
+        ]
 
 
 def gephi(*types):
