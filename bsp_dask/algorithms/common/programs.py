@@ -35,8 +35,8 @@ def min_over_neighbors(
     `ends` gives each edge's position in `their_values` and `their_groups`.
     """
     for i in np.flatnonzero(groups >= 0):
-        least = out[i]
+        least, group = out[i], groups[i]
         for end in ends[offsets[i] : offsets[i + 1]]:
-            if their_values[end] < least and their_groups[end] == groups[i]:
-                least = their_values[end]
+            if their_groups[end] == group:
+                least = min(least, their_values[end])
         out[i] = least
