@@ -20,6 +20,8 @@ def whole(array: pa.Array | pa.ChunkedArray) -> pa.Array:
     """The array in one chunk."""
     if isinstance(array, pa.Array):
         return array
+    if not array.num_chunks:  # Arrow cannot make every type's empty array by combining
+        return pa.nulls(0, array.type)
     return array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
 
 

@@ -88,9 +88,10 @@ def spans(starts: np.ndarray, offsets: np.ndarray) -> np.ndarray:
 
 
 def order_by(*columns: Column) -> np.ndarray:
-    """An order of rows that depends on their values alone. Nested values are ordered by hash."""
+    """An order of rows that depends on their values alone. What Arrow cannot sort goes by hash."""
     arrays = (storage(to_arrow(column)) for column in columns)
-    keys = [hash_column(a) if pa.types.is_nested(a.type) else a for a in arrays]
+    unordered = pa.types.is_nested, pa.types.is_interval
+    keys = [hash_column(a) if any(test(a.type) for test in unordered) else a for a in arrays]
     table = pa.table({str(i): key for i, key in enumerate(keys)})
     order = pc.sort_indices(table, [(name, "ascending") for name in table.column_names])
     return order.to_numpy().astype(np.int64)

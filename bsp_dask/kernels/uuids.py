@@ -17,11 +17,7 @@ def parse_uuids(text: pa.Array | pa.ChunkedArray) -> pa.Array:
     digits = pc.replace_substring(text, "-", "").fill_null("0" * 32)
     if len(wrong := text.filter(pc.invert(pc.match_substring_regex(digits, "^(?i)[0-9a-f]{32}$")))):
         raise pa.ArrowInvalid(f"{wrong[0].as_py()!r:.60} is no UUID")
-    if not len(text):
-        return pa.nulls(0, pa.uuid())
-    offsets, data = buffers(digits)
-    raw = pa.py_buffer(bytes.fromhex(data[offsets[0] : offsets[-1]].tobytes().decode()))
-    values = pa.Array.from_buffers(pa.binary(16), len(text), [None, raw])
+    values = from_hexadecimal(digits).cast(pa.binary(16))
     return pc.if_else(text.is_valid(), values, None).cast(pa.uuid())
 
 
@@ -50,6 +46,16 @@ def hexadecimal(binary: pa.Array) -> pa.Array:
         len(binary), pa.py_buffer(2 * (offsets - offsets[0])), pa.py_buffer(digits)
     )
     return pc.if_else(binary.is_valid(), text, None)
+
+
+def from_hexadecimal(text: pa.Array) -> pa.Array:
+    """For text that is known to be hexadecimal, and has no nulls."""
+    if not len(text):
+        return pa.nulls(0, pa.large_binary())
+    offsets, data = buffers(text)
+    binary = bytes.fromhex(data[offsets[0] : offsets[-1]].tobytes().decode())
+    parts = [None, pa.py_buffer((offsets - offsets[0]) // 2), pa.py_buffer(binary)]
+    return pa.Array.from_buffers(pa.large_binary(), len(text), parts)
 
 
 def empty_table(schema: pa.Schema) -> pa.Table:

@@ -57,7 +57,7 @@ def test_a_column_that_cannot_be_stored_stops_nothing_until_it_is_used():
     assert rows(graph) == EDGES.values.tolist()
     assert "'mixed', 'objects', 'complex', 'x', 'tag'" in graph.description
     with pytest.raises(bsp.Error, match=r"'mixed' was left out.*convert it"):
-        graph.with_weight("mixed")
+        graph.filter_edges("mixed == 1")
     with pytest.raises(bsp.Error, match="'mixed' does not hold one type"):
         bsp.Graph(edges, weight="mixed")
 
@@ -75,7 +75,7 @@ def test_the_nested_and_rare_types_of_polars_and_duckdb_load():
         tags=pl.concat_list("src", "dst"), pair=pl.struct("src"), wide=pl.lit(1, pl.Int128)
     )
     rare = duckdb.sql(
-        "select 1 src, 2 dst, map {'a': 1} m, union_value(n := 1) u, "
+        "select 1 src, 2 dst, interval 1 day i, map {'a': 1} m, union_value(n := 1) u, "
         "[1, 2]::int[2] a, 'x'::enum('x') e, time '10:00' t from range(2)"
     )
     assert bsp.Graph(nested.drop("wide")).edges.compute()["tags"].iloc[0] == ["a", "b"]

@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from bsp_dask.errors import Error
-from bsp_dask.graph.build.columns import IdSpan, as_weights, cast_ids, plain, span_of
+from bsp_dask.graph.build.columns import as_weights, plain
+from bsp_dask.graph.build.ids import IdSpan, cast_ids, span_of
 from bsp_dask.graph.build.numbering import number_ends
 from bsp_dask.graph.repeatable import PieceChanged
 from bsp_dask.graph.schemas import observed, unify

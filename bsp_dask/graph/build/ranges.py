@@ -22,6 +22,7 @@ from bsp_dask.kernels.columns import (
 from bsp_dask.kernels.hashing import hash_column
 from bsp_dask.kernels.ids import bounds, distinct_ids, find
 from bsp_dask.kernels.sorting import owners, runs, split
+from bsp_dask.kernels.uuids import empty_table
 from bsp_dask.runtime import Sized
 
 # What becomes of an edge, or a message, that names an id which is no vertex.
@@ -64,7 +65,7 @@ def gather_range(
     If the entries come from `overlapping` tables, the rows of a repeated id are merged.
     """
     empty = pa.nulls(0, id_type)
-    columns = concat_all([*entries.values()] or [{"id": empty, **from_table(schema.empty_table())}])
+    columns = concat_all([*entries.values()] or [{"id": empty, **from_table(empty_table(schema))}])
     listed = columns.pop("id")
     ids, codes = distinct_ids(listed, *(mentions.values() if create else ()))
     codes, rows = codes[: len(listed)], codes[len(listed) :]

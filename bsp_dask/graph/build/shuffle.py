@@ -13,7 +13,7 @@ from bsp_dask.graph import merging
 from bsp_dask.graph.adjacency import Adjacency, EdgeList, assemble, key_type
 from bsp_dask.graph.build import chunks
 from bsp_dask.graph.build.chunks import Abort, Chunk, ChunkSummary, Expected, conform
-from bsp_dask.graph.build.columns import common_id_type
+from bsp_dask.graph.build.ids import common_id_type
 from bsp_dask.graph.build.ranges import (
     Missing,
     Range,
@@ -35,6 +35,7 @@ from bsp_dask.kernels.columns import (
     take_all,
 )
 from bsp_dask.kernels.sorting import offsets_of, split
+from bsp_dask.kernels.uuids import empty_table
 from bsp_dask.runtime import (
     Each,
     Parts,
@@ -234,7 +235,7 @@ def _assemble(
     lists: dict[int, EdgeList], vertices: Vertices, rules: MergeRules | None, schema: pa.Schema
 ) -> Adjacency:
     nothing = np.empty(0, np.uint32)
-    lists = lists or {0: EdgeList(nothing, nothing, from_table(schema.empty_table()))}
+    lists = lists or {0: EdgeList(nothing, nothing, from_table(empty_table(schema)))}
     try:
         return assemble(lists, vertices.layout, vertices.partition, rules)
     except WeightConflict as conflict:

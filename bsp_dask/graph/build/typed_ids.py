@@ -17,8 +17,8 @@ from bsp_dask.graph.build.chunks import Abort, Chunk, number_ids
 from bsp_dask.graph.layout import Vertices
 from bsp_dask.graph.partitioned import Partitioned
 from bsp_dask.kernels.columns import from_arrow
-from bsp_dask.kernels.hashing import buffers
 from bsp_dask.kernels.ids import distinct
+from bsp_dask.kernels.uuids import from_hexadecimal, hexadecimal, parse_uuids, uuids_as_text
 from bsp_dask.runtime import Sized, each, persist
 
 PARTS = ("type", "local_id")
@@ -140,25 +140,10 @@ def _to_text(ids: pa.Array) -> pa.Array:
     """Binary ids are hexadecimal, and UUIDs have their usual form."""
     if not len(ids):
         return pa.array([], _TEXT)
-    if ids.type == pa.uuid():
-        digits = _to_text(ids.storage.cast(pa.large_binary()))
-        return pc.replace_substring_regex(digits, r"^(.{8})(.{4})(.{4})(.{4})", r"\1-\2-\3-\4-")
-    if ids.type == pa.large_binary():
-        offsets, data = buffers(ids)
-        hexadecimal = pa.py_buffer(data.tobytes().hex().encode())
-        return pa.LargeStringArray.from_buffers(len(ids), pa.py_buffer(2 * offsets), hexadecimal)
-    return ids.cast(_TEXT)
+    return hexadecimal(ids) if ids.type == pa.large_binary() else uuids_as_text(ids).cast(_TEXT)
 
 
 def _from_text(text: pa.Array, type: pa.DataType) -> pa.Array:
-    if not len(text):
-        return pa.nulls(0, type)
     if type == pa.uuid():
-        binary = _from_text(pc.replace_substring(text, "-", ""), pa.large_binary())
-        return pa.ExtensionArray.from_storage(type, binary.cast(pa.binary(16)))
-    if type == pa.large_binary():
-        offsets, data = buffers(text)
-        binary = bytes.fromhex(data[offsets[0] : offsets[-1]].tobytes().decode())
-        parts = [None, pa.py_buffer((offsets - offsets[0]) // 2), pa.py_buffer(binary)]
-        return pa.Array.from_buffers(type, len(text), parts)
-    return text.cast(type)
+        return parse_uuids(text)
+    return from_hexadecimal(text) if type == pa.large_binary() else text.cast(type)

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bsp_dask.errors import Error
-from bsp_dask.graph.build.columns import as_ids, check_ids
+from bsp_dask.graph.build.ids import as_ids, check_ids
 from bsp_dask.graph.derive.repartition import relabelled_edges, repartition
 from bsp_dask.graph.layout import Vertices
 from bsp_dask.graph.merging import How

@@ -52,7 +52,7 @@ def _passing_edges(
         return edges.filter(_test(edges, schema, shipped, indexed=False))
     except (AttributeError, Error, KeyError, NameError) as error:
         # pandas and Query both quote the name that they miss.
-        for name in notes.left_out:
+        for name in (*notes.left_out, *notes.unstorable):
             if repr(name) in str(error.__cause__ or error):
                 notes.refuse_left_out(name)
         raise

@@ -37,7 +37,7 @@ def _merged(
         notes.refuse_left_out(name)
     if not weight and "weight" in graph.edge_schema.names:
         edges = edges.view(methodcaller("drop_columns", "weight"))
-        notes = replace(notes, float32_weights=False)
+        notes = replace(notes, float32_weights=False, weight_name="weight")
     return repartition(graph, edges, directed=directed, duplicates=duplicates, notes=notes)
 
 

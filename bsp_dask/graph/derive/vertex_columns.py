@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from bsp_dask.errors import Error
-from bsp_dask.graph.build.columns import as_ids, cast_ids, check_ids, plain
+from bsp_dask.graph.build.columns import plain
+from bsp_dask.graph.build.ids import as_ids, cast_ids, check_ids
 from bsp_dask.graph.id_types import python_type
 from bsp_dask.graph.layout import PartitionLayout, Vertices
 from bsp_dask.graph.partitioned import Partitioned

@@ -14,7 +14,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bsp_dask.graph.build.columns import cast_ids
+from bsp_dask.graph.build.ids import cast_ids
 from bsp_dask.kernels.columns import Column, from_arrow, is_number, to_arrow, whole
 from bsp_dask.kernels.sorting import offsets_of
 from bsp_dask.kernels.uuids import parse_uuids

@@ -172,7 +172,7 @@ def test_what_scipy_writes_is_read(tmp_path, kind):
         (MATRIX.replace("real", "complex"), "line 1 declares a matrix that is no graph"),
         (MATRIX.replace("3 3 2", "3 x 2"), "line 5 has 'x'"),
         (MATRIX.replace("3 3 2", "3 77 2"), "77"),
-        ("% sym multiweighted\n1 2 3\n1 2 3\n", "several ratings.*duplicates="),
+        ("% sym multiweighted\n1 2 3\n1 2 3\n", "several weights.*duplicates="),
         ("% asym unweighted\n% 4 3 3\n1 2\n2 3\n", "declares 4 edges, but has 2"),
         ("% sym unweighted\n% 3\n1 2\n2 3\n", "declares 3 edges, but has 2"),
         ("# Directed graph\n# Nodes: 3 Edges: 4\n1 2\n2 3\n", "declares 4 edges, but has 2"),
