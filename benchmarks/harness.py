@@ -8,6 +8,7 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
+import dask
 from distributed import Client, LocalCluster
 
 from benchmarks import graphs
@@ -80,6 +81,8 @@ def local_cluster(workers=2, **options):
     """The active client of worker processes with one thread each."""
     local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": logging.ERROR}
     with (
+        # LocalCluster gives up for good on a worker that is absent 15 s after any of its deaths.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "365d"}),
         LocalCluster(n_workers=workers, threads_per_worker=1, **local, **options) as cluster,
         Client(cluster) as client,
     ):
