@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from bsp_dask.report.figures import number, wants_log
+from bsp_dask.report.formatting import number, wants_log
 
 # Supersteps are grouped into at most this many bins, so the page does not grow with the run.
 BINS = 200
 
 Ticks = list[tuple[float, str]]
-Format = Callable[[float], str]
+Formatter = Callable[[float], str]
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Chart:
     note: str = ""
 
 
-def line(values: pd.Series, format: Format = number) -> Chart:
+def line(values: pd.Series, format: Formatter = number) -> Chart:
     """Values by superstep. Each bin keeps its extremes, and NaN leaves a gap."""
     logarithmic = wants_log(values)
     heights = np.log10(values).round(6) if logarithmic else values
@@ -40,7 +40,7 @@ def line(values: pd.Series, format: Format = number) -> Chart:
     return Chart([("line", path)], _x_ticks(values.index), y_ticks, note)
 
 
-def bars(table: pd.DataFrame, format: Format = number, over: pd.Series | None = None) -> Chart:
+def bars(table: pd.DataFrame, format: Formatter = number, over: pd.Series | None = None) -> Chart:
     """A bar for each row, stacked from its columns, and a line `over` them.
 
     Rows that share a bin are averaged. The line's rare peaks are cut off, to leave the bars room.

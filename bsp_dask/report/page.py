@@ -13,7 +13,7 @@ import jinja2
 import pandas as pd
 
 from bsp_dask.report import charts
-from bsp_dask.report.figures import aggregates, brief, duration, number, size
+from bsp_dask.report.formatting import aggregates, brief, duration, number, size
 from bsp_dask.runtime.watch.costs import PARTS, fit
 from bsp_dask.runtime.watch.history import history_frame
 from bsp_dask.runtime.watch.progress import Status
@@ -57,7 +57,7 @@ def render(status: Status, idle: float, reload: int) -> str:
 
 
 def _activity(history: pd.DataFrame, of_graph: bool) -> list[Card]:
-    def card(title: str, column: str, format: charts.Format = number) -> Card:
+    def card(title: str, column: str, format: charts.Formatter = number) -> Card:
         values = history[column]
         return Card(title, f"{format(values.sum())} in all", charts.line(values, format))
 

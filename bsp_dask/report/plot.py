@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from bsp_dask.errors import Error
 from bsp_dask.pregel import Superstep
-from bsp_dask.report.figures import aggregates, wants_log
+from bsp_dask.report.formatting import aggregates, wants_log
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -71,7 +71,7 @@ class Parts(Generic[T]):
         frames = each("frame", _same, self)
         keys = [key for (key,) in frames.keys]
         bounds = tuple(divisions or [None] * (len(self) + 1))
-        return dd.from_graph(_Named(frames.graph, keys[0]), meta, bounds, keys, "bsp")
+        return dd.from_graph(_GraphWithToken(frames.graph, keys[0]), meta, bounds, keys, "bsp")
 
 
 @dataclass(frozen=True)
@@ -171,7 +171,7 @@ def _picked(reader: Callable[..., Any], pick: Callable[[Any], Any], *arguments: 
     return pick(reader(*arguments))
 
 
-class _Named(UserDict[Any, Any]):
+class _GraphWithToken(UserDict[Any, Any]):
     """A task graph with a fixed token, so that Dask does not hash the data in it."""
 
     def __init__(self, graph: Mapping[Any, Any], name: Any) -> None:

@@ -137,10 +137,8 @@ class CompiledGraph:
     def _snapshot(self, thread: Thread, config: Values) -> StateSnapshot:
         assert thread.manifest
         content = thread.manifest.content
-        own, parent = (
-            _config_at(config, thread.manifest.entry),
-            _config_at(config, content["parent"]),
-        )
+        own = _config_at(config, thread.manifest.entry)
+        parent = _config_at(config, content["parent"])
         # If all tasks have finished but the barrier has not, the thread must not look complete.
         nodes = tuple(thread.waiting().values() or map(node_of, thread.stage.tasks))
         asked = tuple(thread.questions().values())

@@ -9,9 +9,9 @@ from typing import Any
 from bsp_dask.errors import ProgramError
 from bsp_dask.workflow.node import Node, resolve
 from bsp_dask.workflow.state import Schema, copied
-from bsp_dask.workflow.types import END, START, Result, Send, Stage, Values, listed, node_of
+from bsp_dask.workflow.types import END, START, Send, Stage, TaskResult, Values, listed, node_of
 
-Target = str | Send
+Successor = str | Send
 Router = tuple[Callable[[Values], Any], Mapping[Any, str] | None]
 
 
@@ -30,10 +30,10 @@ class WorkflowPlan:
         values, step = (after.values, after.step + 1) if after else ({}, -1)
         return Stage(self.schema.fold(values, []), step, [Send(START, input)])
 
-    def advance(self, stage: Stage, results: Sequence[Result]) -> Stage:
+    def advance(self, stage: Stage, results: Sequence[TaskResult]) -> Stage:
         values = self.schema.fold(stage.values, results)
         ran = {node for node, _, _ in results}
-        targets: list[Target] = []
+        targets: list[Successor] = []
         joins = {}
         for starts, end in self.edges:
             name = repr((sorted(starts), end))
@@ -46,7 +46,7 @@ class WorkflowPlan:
         # A router sees its own task's writes and no other's. What it changes is only a copy.
         alone = len(results) == 1
         seen = copied(values if alone else stage.values) if ran & self.routers.keys() else {}
-        routed: list[Target] = []
+        routed: list[Successor] = []
         for node, update, goto in results:
             if goto:
                 targets += self.known(node, listed(goto))
@@ -68,7 +68,7 @@ class WorkflowPlan:
         fixed = stage.targets[: len(stage.targets) - count]
         return replace(edited, targets=fixed + routed, last=(node, len(routed)))
 
-    def known(self, source: str, targets: list[Any]) -> list[Target]:
+    def known(self, source: str, targets: list[Any]) -> list[Successor]:
         """The targets, after checking that each is a node or END."""
         for target in targets:
             name = node_of(target)
@@ -87,7 +87,7 @@ class WorkflowPlan:
             found |= node.leaves(f"{inner}|") if isinstance(node, WorkflowPlan) else {inner: node}
         return found
 
-    def _route(self, node: str, values: Values) -> list[Target]:
+    def _route(self, node: str, values: Values) -> list[Successor]:
         targets = []
         for router, names in self.routers.get(node, ()):
             for choice in listed(resolve(router(values))):

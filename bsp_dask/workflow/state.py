@@ -10,7 +10,7 @@ from functools import reduce
 from typing import Annotated, Any, NotRequired, Required, get_args, get_origin, get_type_hints
 
 from bsp_dask.errors import ProgramError
-from bsp_dask.workflow.types import InvalidUpdateError, Result, Values
+from bsp_dask.workflow.types import InvalidUpdateError, TaskResult, Values
 
 # These copy their left side at every write, which would make a fan-in quadratic.
 _IN_PLACE: dict[Any, Any] = {operator.add: operator.iadd, operator.or_: operator.ior}
@@ -37,7 +37,7 @@ class Schema:
     def pick(self, values: Values) -> Values:
         return {key: values[key] for key in self.reducers if key in values}
 
-    def fold(self, values: Values, results: Iterable[Result]) -> Values:
+    def fold(self, values: Values, results: Iterable[TaskResult]) -> Values:
         """New values, from each node's update in order. `values` is left as it was."""
         values = {key: kind() for key, kind in self.kinds.items()} | values
         writes = defaultdict(list)

@@ -22,7 +22,7 @@ from bsp_dask.errors import SnapshotError
 from bsp_dask.runtime import log
 from bsp_dask.runtime.store import Damaged, Manifest, Store
 from bsp_dask.workflow.codec import decode, encode
-from bsp_dask.workflow.types import Interrupt, Result, Stage, TaskPath, node_of
+from bsp_dask.workflow.types import Interrupt, Stage, TaskPath, TaskResult, node_of
 
 SAVE_EVERY = 0.5  # seconds
 
@@ -33,7 +33,7 @@ KINDS = {
     "answers": "the answer",
     "frame": "the input of a task",
 }
-Rows = list[tuple[str, bytes]]
+EncodedRows = list[tuple[str, bytes]]
 
 
 @dataclass(frozen=True)
@@ -59,10 +59,10 @@ class Thread:
         self.manifest: Manifest | None = None
         self.past = False  # whether the thread has a newer checkpoint
         self._number = self._parts = 0
-        self._unsaved: Rows = []
+        self._unsaved: EncodedRows = []
         self._saved_at = time.monotonic()
 
-    def results(self, stage: Stage, at: TaskPath = ()) -> list[Result]:
+    def results(self, stage: Stage, at: TaskPath = ()) -> list[TaskResult]:
         """The results of a stage's finished tasks, in task order."""
         found = ((t, self.journal.get(("done", (*at, i)))) for i, t in enumerate(stage.tasks))
         return [(node_of(task), done[0], done[1]) for task, done in found if done]
@@ -150,7 +150,7 @@ def _row(kind: str, path: TaskPath, value: Any) -> tuple[str, bytes]:
     return " ".join([kind, *map(str, path)]), encode(value, KINDS[kind])
 
 
-def _write(store: Store, entry: str, content: dict[str, Any], **tables: Rows) -> Manifest:
+def _write(store: Store, entry: str, content: dict[str, Any], **tables: EncodedRows) -> Manifest:
     schema, files = pa.schema({"key": pa.string(), "value": pa.large_binary()}), {}
     for name, rows in tables.items():
         table = pa.table([[key for key, _ in rows], [value for _, value in rows]], schema=schema)

@@ -12,7 +12,7 @@ Values = dict[str, Any]
 # A task's index in its superstep. In a subgraph: its parent's path, the subgraph's step, its index.
 TaskPath = tuple[int, ...]
 # Of a finished task: its node, its update, and where it says to go besides its edges.
-Result = tuple[str, Values | None, Any]
+TaskResult = tuple[str, Values | None, Any]
 
 
 class InvalidUpdateError(ProgramError):

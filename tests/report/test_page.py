@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import bsp_dask as bsp
 from bsp_dask.graph.profile import profile
-from bsp_dask.report.figures import duration, number, size
+from bsp_dask.report.formatting import duration, number, size
 from bsp_dask.report.page import render
 from bsp_dask.runtime.watch.history import HistoryRow, timings
 from bsp_dask.runtime.watch.progress import Event, Status
