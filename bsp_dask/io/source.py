@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
@@ -30,6 +30,17 @@ class Declared:
     num_listed: int | None = None  # rows of that file
     tag: str = ""  # the first field of each edge
     rewrites: tuple[tuple[str, str], ...] = ()  # patterns and replacements that leave only edges
+
+    def turned(self) -> "Declared":
+        """What holds if the columns of the ends change places."""
+        if not self.types:
+            return self
+        return replace(
+            self,
+            types=self.types[::-1],
+            num_vertices=self.num_targets,
+            num_targets=self.num_vertices,
+        )
 
 
 class Source(ABC):

@@ -119,11 +119,22 @@ def test_a_two_mode_network_says_the_mode_of_each_vertex(tmp_path):
             [("a", "b", 1), ("a", "b", 2), ("b", "a", 1)],
         ),
         ('{"src": "2020-01-01", "dst": "2020-01-02"}\n', {}, [("2020-01-01", "2020-01-02")]),
+        ('{"src": "a[1]", "dst": "b", "tags": [{"x": 1}]}\n', {}, [("a[1]", "b")]),
+        ('{"directed": true, "nodes": [{}], "edges": [{"source": 0, "target": 0}]}', {}, [(0, 0)]),
         ('{"src": 18446744073709551615, "dst": "1"}\n', {}, [(2**64 - 1, 1)]),
     ],
 )
 def test_what_a_file_says_is_honoured(tmp_path, content, options, expected):
     assert edges(read(tmp_path, content, "graph", **options)) == expected
+
+
+@pytest.mark.parametrize("name", ["weight", "Weight", "value"])
+def test_a_null_weight_stays_missing_and_one_that_is_left_out_is_1(tmp_path, name):
+    twin = nx.DiGraph([(1, 2, {name: None}), (2, 3, {name: 5}), (3, 4, {})])
+    write_node_link(twin, tmp_path / "graph")
+    unknown, *known = edges(read_graph(tmp_path / "graph"))
+    assert pd.isna(unknown[2])
+    assert known == [(2, 3, 5), (3, 4, 1)]
 
 
 DOCTYPE = '<!DOCTYPE graphml [<!ENTITY a "b">]>' + GRAPHML.format("", "directed", EDGE)
@@ -178,6 +189,7 @@ def test_a_table_gives_typed_ids(tmp_path, name):
 def test_a_folder_of_json_lines_is_one_table_but_mixes_with_no_other_format(tmp_path):
     save(tmp_path, '{"src": 1, "dst": 2}\n', "day=1/a.json")
     save(tmp_path, '{"dst": "x", "src": 2}\n', "day=2/a.json")
+    save(tmp_path, gzip.compress(b""), "day=1/0.json.gz")
     assert edges(read_graph(tmp_path, filters="day<2")) == [("1", "2")]
     save(tmp_path, "src,dst\n1,2\n", "day=0/a.csv")
     with pytest.raises(Error, match="no single table"):
@@ -208,8 +220,14 @@ def test_a_stray_cell_cannot_blow_up_a_sheet(tmp_path):
         read_graph(tmp_path / "a.xlsx")
 
 
-def test_a_no_break_space_belongs_to_a_label(tmp_path):
-    assert column(read(tmp_path, "*Vertices 1\n1 a\xa0b\n*Arcs\n1 1"), "label") == ["a\xa0b"]
+@pytest.mark.parametrize("label", ["a\xa0b", '12"'])
+def test_a_no_break_space_or_a_quote_belongs_to_a_label(tmp_path, label):
+    assert column(read(tmp_path, f"*Vertices 1\n1 {label}\n*Arcs\n1 1"), "label") == [label]
+
+
+def test_text_that_begins_like_gml_is_an_edge_list(tmp_path):
+    text = f"version {' ' * 100_000}a\nb c\n"
+    assert edges(read(tmp_path, text, header=False)) == [("b", "c"), ("version", "a")]
 
 
 def test_the_size_limit_holds_after_decompression(tmp_path):
@@ -220,5 +238,5 @@ def test_the_size_limit_holds_after_decompression(tmp_path):
 
 def test_a_missing_library_is_named_with_its_extra(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "networkx", None)
-    with pytest.raises(Error, match=r"needs networkx.*bsp-dask\[formats\]"):
+    with pytest.raises(Error, match=r"needs networkx.*pip install '\.\[formats\]'"):
         read(tmp_path, "graph [ ]")

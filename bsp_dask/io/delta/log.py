@@ -37,7 +37,7 @@ def library() -> ModuleType:
     except ImportError:
         raise Error(
             "A Delta table needs the deltalake package, on the driver and on every worker. "
-            "Install it with: pip install 'bsp-dask[delta]'"
+            "In your clone of bsp-dask, run: pip install '.[delta]'"
         ) from None
     return deltalake
 

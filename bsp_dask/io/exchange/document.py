@@ -8,30 +8,34 @@ from contextlib import contextmanager
 from bsp_dask.errors import Error
 from bsp_dask.io.files import File
 from bsp_dask.io.text.foreign import COMMENTS
-from bsp_dask.io.text.lines import HEAD, unpacked
+from bsp_dask.io.text.lines import HEAD, compression, unpacked
 
 MAX_BYTES = 100_000_000  # a reader needs over ten times as much memory
 WORKBOOK, JSON_LINES = "a workbook", "JSON Lines"
+BLANK = ""  # such as a compressed part without rows, which fits any format
 
 _WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 # How each format begins, below any comments. The first match counts.
 _BEGINNINGS = [
     ("GraphML", r"(<[?!](?s:.*?))?<(\w+:)?graphml\b"),
     ("GEXF", r"(<[?!](?s:.*?))?<(\w+:)?gexf\b"),
-    ("GML", r"((creator|version)\s.*\s+){0,2}graph\s*\["),
+    ("GML", r"((creator|version)\s.*\n\s*){0,2}graph\s*\["),
     ("Pajek", r"\*(vertices\s+\d|network\b)"),
-    (JSON_LINES, r'\{[ \t]*".*\}[ \t]*\n\s*\{|\{[ \t]*"[^"]*" *:[^{\[\n]*\}\s*\Z'),
+    (JSON_LINES, r'\{[ \t]*".*\}[ \t]*\n\s*\{'),
     ("node-link JSON", r'\{\s*(?=")(?s:.*?)"(nodes|links|edges)"\s*:\s*\['),
+    (JSON_LINES, r'\{[ \t]*"[^"]*" *: *[^{\[\s].*\}\s*\Z'),  # a single row
 ]
 
 
 def recognise(file: File, encoding: str | None) -> str | None:
     """The name of the file's exchange format, if it has one."""
-    with file.open() as raw:
+    with file.open() if compression(file) else file.open_ranges() as raw:
         head = unpacked(file, raw).read(HEAD)
     if head.startswith(_WORKBOOK_MAGIC):
         return WORKBOOK
     text = decode(head, encoding, "replace")
+    if len(head) < HEAD and not text.strip():
+        return BLANK
     start = COMMENTS.match(text).end()  # type: ignore[union-attr]
     found = (name for name, begins in _BEGINNINGS if re.compile(begins, re.I).match(text, start))
     return next(found, None)
@@ -67,7 +71,7 @@ def reading(file: File, format: str) -> Iterator[None]:
     except MemoryError:
         raise
     except ImportError as error:
-        problem = f"it needs {error.name}. Run: pip install 'bsp-dask[formats]'"
+        problem = f"it needs {error.name}. In your clone of bsp-dask, run: pip install '.[formats]'"
     except UnicodeError:
         problem = "its text is in another encoding. Name it with encoding= (--encoding)."
     except Error as error:

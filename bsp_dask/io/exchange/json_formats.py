@@ -2,6 +2,7 @@
 
 import json
 from contextlib import suppress
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -28,11 +29,19 @@ def node_link(data: bytes, encoding: str | None) -> Contents:
     for edge in edges:
         if "key" in edge:
             edge[KEY] = edge.pop("key")
-        if edge.get("weight", 1) is None:  # unknown, unlike one that is left out
-            edge["weight"] = float("nan")
+    _mark_unknown_weights(edges)
     graph = nx.node_link_graph({"nodes": document["nodes"], "edges": edges}, directed=True)
     directions = set() if directed is None else {bool(directed)}
     return of_graph(graph, len(document["nodes"]), directions, "value")
+
+
+def _mark_unknown_weights(edges: list[dict[str, Any]]) -> None:
+    """A weight that is null becomes NaN, since one that is left out counts as 1."""
+    names = {name for edge in edges for name in edge if name.strip().lower() == "weight"}
+    if not names and {type(edge.get("value")) for edge in edges} & {int, float}:
+        names = {"value"}
+    for edge in edges:
+        edge.update({name: float("nan") for name in names if edge.get(name, 1) is None})
 
 
 def json_lines(data: bytes, encoding: str | None) -> Contents:

@@ -19,7 +19,7 @@ _COUNTS = re.compile(r"(?ai)\*vertices\s+(\d+)(?:\s+(\d+))?")
 _EDGES = re.compile(r'(?ai)\*(arcs|edges)(?:\s+\d+|\s*:\s*(\d+)(?:\s+"(.*)")?)?')
 _EDGE = re.compile(rf"(?ai)(\d+)\s+(\d+)(?:\s+({_NUMBER}))?{_PAIRS}")
 _VERTEX = re.compile(
-    rf'(?ai)(\d+)(?:\s+(?:"((?:\\"|[^"])*)"|([^\s"]+)))?((?:\s+{_NUMBER}(?!\S)){{0,3}})'
+    rf'(?ai)(\d+)(?:\s+(?:"((?:\\"|[^"])*)"|([^\s"]\S*)))?((?:\s+{_NUMBER}(?!\S)){{0,3}})'
     rf"(?:\s+([a-z]+))??{_PAIRS}"
 )
 

@@ -18,7 +18,7 @@ from bsp_dask.errors import Error
 from bsp_dask.graph.build.columns import find_weight
 from bsp_dask.graph.conditions.compare import EXACT_FLOATS, Comparison, is_text, passed
 from bsp_dask.io.exchange.contents import ENDS, Contents
-from bsp_dask.io.exchange.document import JSON_LINES, WORKBOOK, content, reading
+from bsp_dask.io.exchange.document import BLANK, JSON_LINES, WORKBOOK, content, reading
 from bsp_dask.io.exchange.gml import gml
 from bsp_dask.io.exchange.json_formats import json_lines, node_link
 from bsp_dask.io.exchange.pajek import pajek
@@ -49,8 +49,9 @@ def open_exchange(
 ) -> Source:
     """`formats` has the format of each file, of which at least one is an exchange format."""
     file, format = next((file, format) for file, format in zip(files, formats) if format)
+    files = [file for file, format in zip(files, formats) if format != BLANK]
     is_table = format in (JSON_LINES, WORKBOOK)
-    if len(set(formats)) > 1 or (len(files) > 1 and not is_table):
+    if set(formats) - {format, BLANK} or (len(files) > 1 and not is_table):
         raise Error(
             f"{file} is {format}, and makes no single table with the other files. Read it by "
             "itself, or pick files with a glob."

@@ -60,6 +60,8 @@ def examine(file: File, request: Request, options: TextOptions) -> TextLayout | 
             f"{error}\nThe header has {twice[0]!r} more than once, so give such columns by number, "
             "as in src=0, dst=1 (--src 0 --dst 1)."
         ) from None
+    if selection.kept.get("dst") == names[0]:
+        form = form.turned()
     bare = not (header or form.format) and options.header is None
     count = _possible_count(first) if bare and isinstance(request, EdgeRequest) else None
     return TextLayout(file, separator, names, header, skip, form, selection, count)

@@ -41,7 +41,7 @@ class Span:
 
     @property
     def can_split(self) -> bool:
-        return self.encoding is None and _codec(self.file) is None and bool(self.file.size)
+        return self.encoding is None and compression(self.file) is None and bool(self.file.size)
 
     def blocks(self, size: int, skip: int = 0) -> Iterator[tuple[int, str]]:
         """Blocks of about `size` characters, each with the number of lines before it."""
@@ -113,12 +113,12 @@ def rows(
         line = start + reader.line_num
 
 
-def _codec(file: File) -> str | None:
+def compression(file: File) -> str | None:
     return _CODECS.get(str(file).lower().rpartition(".")[2])
 
 
 def unpacked(file: File, raw: IO[bytes]) -> IO[bytes]:
-    codec = _codec(file)
+    codec = compression(file)
     if codec == "zip":
         archive = zipfile.ZipFile(raw)
         names = [name for name in archive.namelist() if not re.search("^__MACOSX/|/$", name)]

@@ -6,6 +6,9 @@ import s3fs
 from werkzeug.serving import WSGIRequestHandler
 
 from bsp_dask.io import read_graph
+from bsp_dask.io.exchange.document import recognise
+from bsp_dask.io.files import find
+from bsp_dask.io.text.lines import HEAD
 
 ROWS, GROUP = 40_000, 10_000
 
@@ -47,3 +50,12 @@ def test_two_columns_cost_about_their_bytes(wide, s3, sent, filters, groups):
     assert graph.num_edges == groups * GROUP
     # The footer is fetched once to plan, and once to read.
     assert needed <= sum(sent) - 2 * metadata.serialized_size < 1.05 * needed
+
+
+def test_the_format_of_a_text_file_is_told_from_its_head(s3, sent):
+    url = f"{s3[0]}/long.csv"
+    s3fs.S3FileSystem(**s3[1]).pipe_file(url, b"1,2\n" * HEAD)
+    (file,) = find(url, s3[1])
+    sent.clear()
+    assert recognise(file, None) is None
+    assert sum(sent) == HEAD

@@ -34,6 +34,20 @@ def test_a_matrix_that_is_not_square_joins_rows_to_columns(tmp_path):
     assert ids(graph) == ["column:1", "column:2", "column:3", "row:1", "row:2"]
 
 
+@pytest.mark.parametrize(
+    ("head", "types", "first", "second"),
+    [
+        ("%%MatrixMarket matrix coordinate pattern general\n2 3 1", None, "row", "column"),
+        ("% bip unweighted\n% 1 2 3", None, "left", "right"),
+        ("% bip unweighted\n% 1 2 3", ("film", "user"), "user", "film"),
+    ],
+)
+def test_each_side_keeps_its_type_when_the_ends_change_places(tmp_path, head, types, first, second):
+    graph = read(tmp_path, f"{head}\n1 2\n", src=1, dst=0, types=types, directed=True)
+    assert edges(graph) == [(f"{second}:2", f"{first}:1")]
+    assert set(ids(graph)) == {f"{first}:1", f"{first}:2", *(f"{second}:{n}" for n in (1, 2, 3))}
+
+
 def test_dimacs_has_comments_anywhere(tmp_path):
     graph = read(tmp_path, "c roads\np sp 4 2\nc x y z\na 1 2 5\nc\na 2 3 7\n")
     assert (graph.directed, edges(graph), ids(graph)) == (
