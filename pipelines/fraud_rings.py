@@ -14,6 +14,7 @@ from datetime import date
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 from distributed import Client
 
@@ -42,6 +43,9 @@ def find_rings(args: argparse.Namespace) -> None:
     )
     vertices = graph.vertices.join(labels).reset_index(drop=True)
     accounts = vertices[vertices["type"] == "account"].rename(columns={"local_id": "account"})
+    # `local_id` is text if the ids of devices or cards are of another kind than the accounts'.
+    if number := number_type(args.logins, "account"):
+        accounts = accounts.astype({"account": number})
     rings = accounts.groupby("component").agg(
         ring=("account", "min"), accounts=("account", "count"), split_out=accounts.npartitions
     )
@@ -50,6 +54,16 @@ def find_rings(args: argparse.Namespace) -> None:
 
     written = bsp.write(members, args.output, format="delta", overwrite=True, inputs=inputs)
     print(f"Wrote {written.rows:,} accounts with their rings to {written.path}")
+
+
+def number_type(table: str, column: str) -> pd.ArrowDtype | None:
+    """The type of a Delta table's column, if it holds whole numbers."""
+    from deltalake import DeltaTable
+
+    kind = pa.schema(DeltaTable(table).schema().to_arrow()).field(column).type
+    if pa.types.is_integer(kind):
+        return pd.ArrowDtype(pa.int64())
+    return pd.ArrowDtype(kind) if pa.types.is_decimal(kind) else None
 
 
 def make_sample() -> None:

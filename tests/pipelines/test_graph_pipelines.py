@@ -3,8 +3,9 @@ from pathlib import Path
 
 import networkx as nx
 import pandas as pd
+import pyarrow as pa
 import pytest
-from deltalake import DeltaTable
+from deltalake import DeltaTable, write_deltalake
 
 from data import make
 from pipelines import entity_resolution, fraud_rings, ranking, routing
@@ -138,3 +139,14 @@ def test_rings_are_the_components_of_accounts_devices_and_cards(run, where):
     found = DeltaTable("out/rings").to_pyarrow_dataset().to_table()
     assert found.column_names == ["account", "ring", "accounts"]
     assert sorted(zip(*found.to_pydict().values())) == sorted(expected) != []
+
+
+@pytest.mark.parametrize("kind", [pa.int64(), pa.decimal128(38, 0)])
+def test_accounts_stay_numbers_beside_devices_that_are_text(run, kind):
+    accounts = pa.array([9, 10, 2**62 + 1]).cast(kind)
+    write_deltalake("logins", pa.table({"account": accounts, "device": ["a", "a", "b"]}))
+    write_deltalake("payments", pa.table({"account": accounts, "card": [1, 2, 2]}))
+    run(fraud_rings, "logins", "payments")
+    found = DeltaTable("out/rings").to_pyarrow_dataset().to_table().sort_by("account")
+    assert found["account"].combine_chunks() == accounts
+    assert found["ring"].to_pylist() == [9, 9, 9]
