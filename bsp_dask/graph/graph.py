@@ -188,6 +188,8 @@ class Graph:
             raise Error(f"hops must be an integer of 0 or more, not {hops!r}.")
         if direction not in get_args(Direction):
             raise Error(f"direction must be 'out', 'in' or 'both', not {direction!r}.")
+        if hasattr(ids, "columns"):  # iterating over a table gives its columns
+            raise Error("neighborhood takes ids, not a table. Give its column of ids.")
         several = isinstance(ids, Iterable) and not isinstance(ids, str | bytes)
         keys = self.keys(ids if several else [ids])
         return self._derive(neighborhood.neighborhood, keys, hops, direction)

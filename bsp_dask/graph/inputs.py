@@ -12,7 +12,9 @@ import pyarrow as pa
 from dask.dataframe.utils import make_meta
 
 from bsp_dask.errors import Error
-from bsp_dask.graph.schemas import UNSTORABLE, storable
+from bsp_dask.graph.build.columns import plain
+from bsp_dask.graph.schemas import UNSTORABLE
+from bsp_dask.kernels.hashing import hash_column
 from bsp_dask.runtime import Each, Parts, count_cores, each
 
 PIECE_ROWS = 4_000_000
@@ -58,7 +60,7 @@ class InputFrame:
 
     def has_text(self, name: str) -> bool:
         if isinstance(self._frame, pa.Table):
-            return storable(self._frame[name][:0]).type == pa.large_string()
+            return plain(self._frame[name][:0]).type == pa.large_string()
         kind = _values(make_meta(self._frame), name).dtype
         if kind == np.dtype(object) and isinstance(self._frame, pd.DataFrame):
             return pd.api.types.infer_dtype(_values(self._frame[:1], name)) == "string"
@@ -114,7 +116,7 @@ def to_table(
     for ours, theirs in names.items():
         try:
             is_arrow = isinstance(frame, pa.Table)
-            columns[ours] = storable(frame[theirs]) if is_arrow else _array(_values(frame, theirs))
+            columns[ours] = _storable(frame[theirs]) if is_arrow else _array(_values(frame, theirs))
         except (pa.ArrowException, KeyError, OverflowError, TypeError, ValueError) as error:
             if ours not in optional:
                 raise Error(
@@ -124,8 +126,16 @@ def to_table(
     return pa.table(columns)
 
 
+def _storable(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Raises if the column's type cannot be reordered or hashed, as every column of a graph is."""
+    column = plain(column)
+    hash_column(column[:1].take(pa.array([0] * min(len(column), 1), pa.int64())))
+    return column
+
+
 def _read_stream(frame: Any, what: str) -> pa.Table:
-    if hasattr(frame, "__arrow_c_stream__"):
+    is_column = hasattr(type(frame), "dtype") or isinstance(frame, pa.ChunkedArray)
+    if hasattr(frame, "__arrow_c_stream__") and not is_column:
         try:
             return pa.RecordBatchReader.from_stream(frame).read_all()
         except (pa.ArrowException, OSError, TypeError) as error:
@@ -139,6 +149,10 @@ def _read_stream(frame: Any, what: str) -> pa.Table:
         remedy = "For a NetworkX graph, use bsp.Graph.from_networkx."
     elif hasattr(frame, "collect"):
         remedy = "For a lazy frame, pass frame.collect(), or save it as Parquet for bsp.read_graph."
+    elif hasattr(frame, "to_frame"):
+        remedy = "Pass the table that this column comes from."
+    elif isinstance(frame, Mapping):
+        remedy = "For a dict of columns, pass pandas.DataFrame(columns)."
     else:
         remedy = "For a list of pairs, pass pandas.DataFrame(pairs, columns=['src', 'dst'])."
     raise Error(

@@ -63,6 +63,7 @@ class Loader:
     missing: Missing
     npartitions: int | None
     types: Mapping[str, str] = field(default_factory=dict)  # of the ends, unless columns give them
+    paths: str = ""  # of the input, for errors
 
     def __post_init__(self) -> None:
         if self.missing not in get_args(Missing):
@@ -80,16 +81,21 @@ class Loader:
         names = {ours: name for ours, name in listed if ours in ("id", TYPE_COLUMNS["id"])}
         names |= {ours: name for ours, name in self.edges.names.items() if ours != "id"}
         typed = bool(self.types or names.keys() & TYPE_COLUMNS.values())
-        graph = build(
-            self.edges.read(),
-            self.vertices.read() if self.vertices else None,
-            directed=self.directed,
-            duplicates=self.duplicates,
-            missing=self.missing,
-            npartitions=count or self.npartitions,
-            names=names,
-            types=self.types if typed else None,
-        )
+        try:
+            graph = build(
+                self.edges.read(),
+                self.vertices.read() if self.vertices else None,
+                directed=self.directed,
+                duplicates=self.duplicates,
+                missing=self.missing,
+                npartitions=count or self.npartitions,
+                names=names,
+                types=self.types if typed else None,
+            )
+        except Error as error:
+            if self.paths:
+                error.args = (f"Cannot load {self.paths}: {error}",)
+            raise
         if isinstance(graph, Abort) and isinstance(graph.reason, Error):
             raise graph.reason
         return graph

@@ -5,20 +5,9 @@ from collections.abc import Iterable, Sequence
 import pyarrow as pa
 
 from bsp_dask.errors import Error
-from bsp_dask.kernels.hashing import hash_column
 
 # The type that stands in for a column whose values no Arrow type holds.
 UNSTORABLE = pa.struct({"(unstorable)": pa.null()})
-
-
-def storable(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """The column without views and dictionaries at any depth, for which Arrow lacks kernels."""
-    type = _plain_type(column.type)
-    if pa.types.is_dictionary(column.type):  # views must go before it can be decoded
-        column = column.cast(pa.dictionary(column.type.index_type, type))
-    column = column.cast(type)
-    hash_column(column[:1].take(pa.array([0] * min(len(column), 1), pa.int64())))  # or it raises
-    return column
 
 
 def clashing(schemas: Sequence[pa.Schema]) -> list[str]:
@@ -54,15 +43,3 @@ def unify(schemas: Sequence[pa.Schema]) -> pa.Schema:
     everywhere = set.intersection(*(set(part.names) for part in schemas))
     fields = (f if f.name in everywhere else f.with_nullable(True) for f in schema)
     return pa.schema(fields, schema.metadata)
-
-
-def _plain_type(type: pa.DataType) -> pa.DataType:
-    if pa.types.is_dictionary(type):
-        return _plain_type(type.value_type)
-    if pa.types.is_struct(type):
-        return pa.struct(field.with_type(_plain_type(field.type)) for field in type)
-    if isinstance(type, pa.ListType | pa.LargeListType) and not pa.types.is_map(type):
-        return pa.large_list(_plain_type(type.value_type))
-    if type in (pa.string(), pa.string_view()):
-        return pa.large_string()
-    return pa.large_binary() if type in (pa.binary(), pa.binary_view()) else type

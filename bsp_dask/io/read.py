@@ -29,7 +29,7 @@ from bsp_dask.io.source import Declared, Piece, Source
 from bsp_dask.io.text.counts import check_listed
 from bsp_dask.io.text.options import TextOptions
 from bsp_dask.runtime import count_cores, recovering
-from bsp_dask.runtime.storage import Location, StorageOptions
+from bsp_dask.runtime.storage import Location, StorageOptions, locate, shown
 
 Locations: TypeAlias = Location | Sequence[Location]
 ColumnOrPair: TypeAlias = str | int | tuple[str | int, str | int]
@@ -118,29 +118,27 @@ def read_graph(
 
     if not (end_types or paired):
         end_types = check_types(declared.types or edges.selection.types or None, ())
-    id_type, id = split_pair(id, "id")
-    typed = bool(end_types or paired) or id_type is not None
-
+    typed = bool(end_types or paired) or split_pair(id, "id")[0] is not None
     listed: Source | InputTable | None
-    strings = edges.has_string_ids
-    if vertices is None:
-        if id is not None:
-            raise Error("id= (--id) names a column of the vertices. Pass vertices= (--vertices).")
-        listed = _declared_vertices(edges, end_types, bool(types or paired))
-    elif isinstance(vertices, str | os.PathLike | list | tuple):
-        listed = _open_vertices(
-            vertices, VertexRequest(id, id_type, typed), options, storage_options
-        )
-        if end_types and listed.selection.types:
+    if vertices is not None:
+        listed, strings = _given_vertices(vertices, id, typed, options, storage_options)
+        if end_types and isinstance(listed, Source) and listed.selection.types:
             end_types["id"] = listed.selection.types[0]
+    elif id is None:
+        listed = _declared_vertices(edges, end_types, bool(types or paired))
+        strings = listed is not None and listed.has_string_ids
     else:
-        frame = InputFrame(vertices, "vertices")
-        listed = InputTable.of_vertices(frame, id if id_type is None else (id_type, id), typed)
-        strings |= not typed and frame.has_text(listed.names["id"])
-    strings |= not typed and isinstance(listed, Source) and listed.has_string_ids
+        raise Error("id= (--id) names a column of the vertices. Pass vertices= (--vertices).")
+    strings = edges.has_string_ids or (strings and not typed)
 
+    paths = [_named(each, storage_options) for each in (path, vertices) if _is_location(each)]
     loader = partial(
-        Loader, duplicates=duplicates, missing=missing, npartitions=npartitions, types=end_types
+        Loader,
+        duplicates=duplicates,
+        missing=missing,
+        npartitions=npartitions,
+        types=end_types,
+        paths=" with ".join(paths),
     )
     graph = _load(edges, listed, directed, Guess({"ids": "string"} if strings else {}), loader)
     if vertices is None:
@@ -161,16 +159,34 @@ def _declared_vertices(edges: Source, types: Mapping[str, str], retyped: bool) -
     return edges.vertices
 
 
-def _open_vertices(
-    location: Locations, request: VertexRequest, options: TextOptions, storage: StorageOptions
-) -> Source:
-    """The header and separator given for the edges hold here only where the file leaves a doubt."""
+def _given_vertices(
+    vertices: Any, id: Any, typed: bool, options: TextOptions, storage: StorageOptions
+) -> tuple[Source | InputTable, bool]:
+    """The vertices, and whether their ids are known to be strings.
+
+    The header and separator given for the edges hold here only where the file leaves a doubt.
+    """
+    if not _is_location(vertices):
+        frame = InputFrame(vertices, "vertices")
+        table = InputTable.of_vertices(frame, id, typed)
+        return table, frame.has_text(table.names["id"])
+    type_column, column = split_pair(id, "id")
+    request = VertexRequest(column, type_column, typed)
     try:
-        return open_location(
-            location, request, replace(options, header=None, separator=None), storage
-        )
+        undecided = replace(options, header=None, separator=None)
+        source = open_location(vertices, request, undecided, storage)
     except Error:
-        return open_location(location, request, options, storage)
+        source = open_location(vertices, request, options, storage)
+    return source, source.has_string_ids
+
+
+def _is_location(given: Any) -> bool:
+    return isinstance(given, str | os.PathLike | list | tuple)
+
+
+def _named(locations: Any, storage: StorageOptions) -> str:
+    first, *others = locations if isinstance(locations, list | tuple) else [locations]
+    return shown(*locate(first, storage)) + (f" and {len(others)} more" if others else "")
 
 
 def _load(

@@ -89,6 +89,9 @@ def test_the_nested_and_rare_types_of_polars_and_duckdb_load():
     [
         (nx.path_graph(3), "from_networkx"),
         ([(1, 2)], r"pandas\.DataFrame\(pairs"),
+        (pd.Series([1]), "table that this column"),
+        (pl.Series([1]), "table that this column"),
+        ({"src": [1], "dst": [2]}, r"DataFrame\(columns"),
         ("edges.parquet", "read_graph"),
         (pl.LazyFrame({"src": [1], "dst": [2]}), r"collect\(\)"),
     ],
@@ -151,3 +154,40 @@ def test_a_notebook_shows_the_columns_as_text():
     assert "3 vertices, 3 weighted, directed edges" in html
     assert "&lt;script&gt;" in html
     assert "<script>" not in html
+
+
+def test_an_array_of_strings_from_polars_is_kept():
+    tags = pl.Series([["a", "b"]], dtype=pl.Array(pl.String, 2))
+    graph = bsp.Graph(pl.DataFrame({"src": [1], "dst": [2], "tags": tags}))
+    assert [*graph.edges.compute()["tags"][0]] == ["a", "b"]
+
+
+@pytest.mark.parametrize("use", [lambda g: g.filter_vertices("x == 1"), lambda g: g.contract("x")])
+def test_using_a_vertex_column_that_was_left_out_says_why(use):
+    graph = bsp.Graph(EDGES, pd.DataFrame({"id": [*"abc"], "x": [1, "a", 2]}))
+    with pytest.raises(bsp.Error, match="'x' was left out"):
+        use(graph)
+
+
+def test_a_vertex_column_called_halted_stops_no_run(tmp_path):
+    graph = bsp.Graph(EDGES, pd.DataFrame({"id": [*"abc"], "halted": [*"xyz"]}))
+    for resume in (False, True):
+        result = bsp.connected_components(graph, checkpoint=tmp_path / "ck", resume=resume)
+        assert result.compute()["component"].tolist() == [*"aaa"]
+    assert bsp.snapshots(tmp_path / "ck")[-1].vertices.compute()["halted_"].tolist() == [*"xyz"]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_any_frame_names_sources_and_their_weights(kind):
+    graph, chosen = bsp.Graph(EDGES), pd.DataFrame({"id": [*"bc"], "share": [1, 3]})
+    twin = nx.from_pandas_edgelist(EDGES, "src", "dst", "weight", nx.DiGraph)
+    ranks = bsp.pagerank(graph, personalization=KINDS[kind](chosen)).compute()["pagerank"]
+    expected = nx.pagerank(twin, personalization={"b": 1, "c": 3})
+    assert ranks.to_dict() == pytest.approx(expected, abs=1e-4)
+    hops = bsp.bfs(graph, source=KINDS[kind](chosen)).compute().iloc[:, 0]
+    assert hops.dropna().to_dict() == {"b": 0, "c": 0}
+
+
+def test_a_table_is_not_taken_for_its_column_names():
+    with pytest.raises(bsp.Error, match="column of ids"):
+        bsp.Graph(EDGES).neighborhood(pd.DataFrame({"a": ["c"]}))

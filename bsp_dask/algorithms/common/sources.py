@@ -8,6 +8,7 @@ from uuid import UUID
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from bsp_dask.errors import Error
 from bsp_dask.graph import Graph
@@ -19,7 +20,7 @@ Sources: TypeAlias = Id | Sequence[Id] | Table
 
 def checked_sources(graph: Graph, source: Sources, role: str = "source") -> tuple[Id, ...]:
     """Sorted and distinct, so that a run resumes in whatever order they are given."""
-    ids = _listed(source)
+    ids = _listed(_from_arrow(source))
     if not ids:
         raise Error("There is no source. Give the id of a vertex, or a list of them.")
     graph.keys(ids, role)
@@ -28,7 +29,7 @@ def checked_sources(graph: Graph, source: Sources, role: str = "source") -> tupl
 
 def weights_by_id(graph: Graph, given: Mapping[Id, float] | Table, name: str) -> dict[Id, float]:
     """The parameter `name` as a dict. Its ids are checked, and its weights are not."""
-    pairs = _pairs(given.compute() if isinstance(given, dd.Series | dd.DataFrame) else given, name)
+    pairs = _pairs(_from_arrow(given), name)
     keys = graph.keys([id for id, _ in pairs], f"{name} id")
     if len(np.unique(keys)) < len(keys):
         raise Error(f"{name} repeats an id. Add up the weights of each id first.")
@@ -50,6 +51,17 @@ def _typed(graph: Graph, id: Any) -> Any:
     return graph.id_type(int(id) if graph.id_type is Decimal else id)
 
 
+def _from_arrow(given: Any) -> Any:
+    """A table of Arrow, Polars or DuckDB as a pandas frame, and a column of theirs as a list."""
+    is_arrow = isinstance(given, pa.Array) or hasattr(type(given), "__arrow_c_stream__")
+    if not is_arrow or isinstance(given, pd.Series | pd.DataFrame):
+        return given
+    values = pa.chunked_array([given] if isinstance(given, pa.Array) else given)
+    if not pa.types.is_struct(values.type):
+        return values.to_pylist()
+    return pd.DataFrame(values.to_pylist(), columns=values.type.names, dtype=object)
+
+
 def _listed(source: Any) -> list[Any]:
     if isinstance(source, pd.DataFrame | dd.DataFrame):
         source = _id_column(source, "source")
@@ -67,6 +79,8 @@ def _listed(source: Any) -> list[Any]:
 
 
 def _pairs(given: Any, name: str) -> list[tuple[Any, Any]]:
+    if isinstance(given, dd.Series | dd.DataFrame):
+        given = given.compute()
     if isinstance(given, pd.DataFrame):
         ids, others = _id_column(given, name), given.drop(columns="id", errors="ignore")
         if len(others.columns) > 1:

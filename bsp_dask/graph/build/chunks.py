@@ -12,7 +12,7 @@ from bsp_dask.graph.build.columns import as_weights, plain
 from bsp_dask.graph.build.ids import IdSpan, cast_ids, span_of
 from bsp_dask.graph.build.numbering import number_ends
 from bsp_dask.graph.repeatable import PieceChanged
-from bsp_dask.graph.schemas import observed, unify
+from bsp_dask.graph.schemas import clashing, observed, unify
 from bsp_dask.kernels.hashing import chain, checksum, checksum_pairs, hash_column
 from bsp_dask.kernels.ids import distinct_ids
 from bsp_dask.runtime import Sized
@@ -81,11 +81,8 @@ def conform(chunk: Chunk | Abort, expected: Expected) -> Chunk:
     """Cast a chunk to the graph's types, and check that a recomputed one has not changed."""
     if isinstance(chunk, Abort) or chunk.digest != expected.digest:
         raise PieceChanged
-    try:
-        rows = len(chunk.ends[0])
-        columns = pa.table({f.name: _cast(chunk.columns, f, rows) for f in expected.schema})
-    except pa.ArrowInvalid as error:
-        raise Error(f"A column differs in type between parts of the input: {error}.") from None
+    rows = len(chunk.ends[0])
+    columns = pa.table({f.name: _cast(chunk.columns, f, rows) for f in expected.schema})
     return replace(chunk, ids=cast_ids(chunk.ids, expected.id_type), columns=columns)
 
 
@@ -108,12 +105,16 @@ def summarise(chunk: Chunk | Abort, name: str) -> ChunkSummary | Abort:
     )
 
 
-def common_schema(summaries: Sequence[ChunkSummary]) -> pa.Schema:
-    """One schema for all pieces. Empty pieces are ignored, since their types may be arbitrary."""
+def common_schema(summaries: Sequence[ChunkSummary]) -> tuple[pa.Schema, list[str]]:
+    """The columns that have one type in all pieces, and the names of the others.
+
+    Empty pieces are ignored, since their types may be arbitrary.
+    """
     schemas = [summary.schema for summary in summaries if summary.rows] or [summaries[0].schema]
-    if len({"weight" in schema.names for schema in schemas}) > 1:
-        raise Error("Only some parts of the input have weights. Add them, or use weight=False.")
-    return unify(schemas)
+    others = clashing(schemas)
+    return unify(
+        [pa.schema(f for f in schema if f.name not in others) for schema in schemas]
+    ), others
 
 
 def choose_cuts(summaries: Sequence[ChunkSummary], id_type: pa.DataType, count: int) -> list[Any]:
@@ -135,8 +136,15 @@ def _spread(size: int) -> np.ndarray:
 
 
 def _cast(table: pa.Table, field: pa.Field, rows: int) -> pa.Array:
-    present = rows and field.name in table.column_names
-    return table[field.name].cast(field.type) if present else pa.nulls(rows, field.type)
+    if not (rows and field.name in table.column_names):
+        return pa.nulls(rows, field.type)
+    try:
+        return table[field.name].cast(field.type)
+    except pa.ArrowInvalid as error:
+        raise Error(
+            f"Column {field.name!r} differs in type between parts of the input: {error}. Give it "
+            "one type, or leave it out."
+        ) from None
 
 
 def _digest(chunk: Chunk) -> tuple[int, ...]:

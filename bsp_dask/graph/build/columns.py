@@ -8,6 +8,12 @@ from bsp_dask.errors import Error
 
 EDGE_ROLES = ("src", "dst", "weight")
 
+_WIDER = {
+    pa.string(): pa.large_string(),
+    pa.binary(): pa.large_binary(),
+    pa.float16(): pa.float32(),
+}
+
 
 def find_weight(names: Sequence[str], weight: str | bool | None) -> str | None:
     """The column that `weight=` stands for, if any."""
@@ -31,14 +37,9 @@ def require_column(names: Sequence[str], name: str, option: str) -> None:
 
 
 def plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """The column without dictionary or view encoding, and with one type for all text."""
-    type = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
-    if type in (pa.string(), pa.string_view()):
-        type = pa.large_string()
-    elif type in (pa.binary(), pa.binary_view()):
-        type = pa.large_binary()
-    elif type == pa.float16():
-        type = pa.float32()
+    """The column without dictionaries or views at any depth, and with one type for all text."""
+    type = _decoded(column.type)
+    type = next((wide for narrow, wide in _WIDER.items() if type == narrow), type)
     if pa.types.is_dictionary(column.type):  # Arrow cannot decode a dictionary of views
         column = column.cast(pa.dictionary(column.type.index_type, type))
     return column.cast(type)
@@ -59,3 +60,21 @@ def as_weights(column: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
         column = column.cast(pa.large_string())
     column = column.cast(pa.float64(), safe=False)
     return column.fill_null(float("nan")) if column.null_count else column
+
+
+def _decoded(type: pa.DataType) -> pa.DataType:
+    """The type without dictionaries and views, for which Arrow lacks kernels."""
+    if pa.types.is_dictionary(type):
+        return _decoded(type.value_type)
+    fields = [f.with_type(_decoded(f.type)) for f in map(type.field, range(type.num_fields))]
+    if pa.types.is_struct(type):
+        return pa.struct(fields)
+    if pa.types.is_large_list(type):
+        return pa.large_list(fields[0])
+    if pa.types.is_list(type):
+        return pa.list_(fields[0])
+    if pa.types.is_fixed_size_list(type):
+        return pa.list_(fields[0], type.list_size)
+    if type == pa.string_view():
+        return pa.large_string()
+    return pa.large_binary() if type == pa.binary_view() else type

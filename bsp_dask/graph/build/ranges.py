@@ -58,11 +58,11 @@ def gather_range(
     id_type: pa.DataType,
     schema: pa.Schema,
     create: bool,
-    overlapping: bool,
+    unique: str | None,
 ) -> Range:
     """`mentions` are the ids of edges, which become vertices if `create`. `entries` are vertices.
 
-    If the entries come from `overlapping` tables, the rows of a repeated id are merged.
+    `unique` names the user's column of ids. If it is None, the rows of a repeated id are merged.
     """
     empty = pa.nulls(0, id_type)
     columns = concat_all([*entries.values()] or [{"id": empty, **from_table(empty_table(schema))}])
@@ -71,9 +71,11 @@ def gather_range(
     codes, rows = codes[: len(listed)], codes[len(listed) :]
     if not create:
         rows = find(ids, concat([empty, *mentions.values()]))
-    if not overlapping and len(codes) and (counts := np.bincount(codes)).max() > 1:
+    if unique is not None and len(codes) and (counts := np.bincount(codes)).max() > 1:
         repeated = ids[int(counts.argmax())].as_py()
-        raise Error(f"Column 'id' of the vertices repeats {repeated!r}. Keep one row for each.")
+        raise Error(
+            f"Column {unique!r} of the vertices repeats {repeated!r}. Keep one row for each."
+        )
     columns = {name: _by_row(name, column, codes, ids) for name, column in columns.items()}
     stops = np.cumsum([len(mentioned) for mentioned in mentions.values()], dtype=np.int64)
     return Range(ids, columns, dict(zip(mentions, np.split(rows.astype(np.int32), stops))))

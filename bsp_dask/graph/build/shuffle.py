@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from operator import attrgetter
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
@@ -26,7 +26,6 @@ from bsp_dask.graph.layout import PartitionLayout, Vertices
 from bsp_dask.graph.merging import Duplicates, MergeRules, WeightConflict
 from bsp_dask.graph.notes import EdgeNotes
 from bsp_dask.graph.partitioned import Partitioned, count_edges
-from bsp_dask.graph.schemas import clashing
 from bsp_dask.kernels.columns import (
     concat,
     concat_all,
@@ -56,6 +55,16 @@ PARTITION_EDGES = 10_000_000
 MIN_PARTITION_EDGES = 20_000
 
 
+class _Survey(NamedTuple):
+    """What the first pass leaves: chunks on the workers, and their summaries here."""
+
+    links: Parts[Any]
+    listed: Parts[Any]
+    of_links: Sequence[ChunkSummary]
+    of_listed: Sequence[ChunkSummary]
+    local_types: set[pa.DataType]  # of typed ids
+
+
 def build(
     edges: Parts[pa.Table | A],
     vertices: Parts[pa.Table | A] | None,
@@ -79,40 +88,23 @@ def build(
         isinstance(npartitions, int | np.integer) and npartitions > 0
     ):
         raise Error(f"The number of partitions must be a positive integer, not {npartitions!r}.")
-    names = {"src": "src", "dst": "dst", **(names or {})}
+    names = {"src": "src", "dst": "dst", "id": "id", **(names or {})}
     rules = merging.merge_rules(duplicates, names)
     rules = {} if rules is None and not directed else rules
     if vertices is None:
         vertices, missing = each("read", pa.table, Each([{"id": pa.nulls(0)}])), "create"
-    local_types: list[Parts[Any]] = []
-    if types is not None:
-        typed_edges = each("type-ids", add_types, edges, ("src", "dst"), types, names)
-        typed_vertices = each("type-ids", add_types, vertices, ("id",), types, names)
-        edges, vertices = (t.view(attrgetter("table")) for t in (typed_edges, typed_vertices))
-        local_types = [
-            each("sample", attrgetter("local_types"), t) for t in (typed_edges, typed_vertices)
-        ]
 
     # Read and sample, to choose the ranges.
-    check = active_client() is not None  # a cluster may read a lost piece again, and get other rows
-    links = each("number", chunks.number_ids, edges, ("src", "dst"), names, check)
-    listed = each("number", chunks.number_ids, vertices, ("id",), names, check)
-    samples: Parts[Any] = concatenate(
-        each("sample", chunks.summarise, links, names["src"]),
-        each("sample", chunks.summarise, listed, names.get("id", "id")),
-        *local_types,
-    )
-    (links, listed), sampled = barrier(links, listed, totals=samples)
-    summaries, found_types = (
-        sampled[: len(links) + len(listed)],
-        sampled[len(links) + len(listed) :],
-    )
-    if aborts := [summary for summary in summaries if isinstance(summary, Abort)]:
-        return cast(A, aborts[0])
-    of_links, of_listed = summaries[: len(links)], summaries[len(links) :]
+    survey = _survey(edges, vertices, names, types)
+    if isinstance(survey, Abort):
+        return survey
+    links, listed, of_links, of_listed, local_types = survey
+    summaries = [*of_links, *of_listed]
     id_type = common_id_type(summary.span for summary in summaries)
-    edge_schema, unstorable = _stored_schema(of_links)
-    vertex_schema, unstorable_too = _stored_schema(of_listed)
+    edge_schema, unstorable = chunks.common_schema(of_links)
+    vertex_schema, unstorable_too = chunks.common_schema(of_listed)
+    if len({"weight" in summary.schema.names for summary in of_links if summary.rows}) > 1:
+        raise Error("Only some parts of the input have weights. Add them, or use weight=False.")
     float32_weights = {summary.float32_weights for summary in of_links if summary.rows} == {True}
     notes = notes or EdgeNotes(float32_weights, weight_name=names.get("weight", "weight"))
     notes = replace(notes, unstorable=(*notes.unstorable, *unstorable, *unstorable_too))
@@ -131,10 +123,8 @@ def build(
     mentioned = each("mention", ids_by_range, links, expected_links, cuts)
     entered = each("enter", vertices_by_range, listed, expected_listed, cuts)
     mentions, entries = (exchange("ids", ids, count, bulk=True) for ids in (mentioned, entered))
-    create = missing == "create"
-    ranges = each(
-        "range", gather_range, mentions, entries, id_type, vertex_schema, create, overlapping
-    )
+    create, unique = missing == "create", None if overlapping else names["id"]
+    ranges = each("range", gather_range, mentions, entries, id_type, vertex_schema, create, unique)
     (ranges,), spans = barrier(ranges, totals=each("count", Range.span, ranges))
     divisions = (spans[0][1], *cuts, spans[-1][2]) if spans[0][0] else ()
     layout = PartitionLayout(
@@ -161,18 +151,38 @@ def build(
     graph = Partitioned(
         layout, members, adjacency, vertex_schema, merged, sum(sizes), npartitions, notes
     )
-    if types is None:
-        return graph
-    return with_part_columns(graph, common_local_type(frozenset().union(*found_types)))
+    return graph if types is None else with_part_columns(graph, common_local_type(local_types))
 
 
-def _stored_schema(summaries: Sequence[ChunkSummary]) -> tuple[pa.Schema, list[str]]:
-    """The columns that have one type in all pieces, and the names of the others."""
-    names = clashing(
-        [summary.schema for summary in summaries if summary.rows] or [summaries[0].schema]
+def _survey(
+    edges: Parts[pa.Table | A],
+    vertices: Parts[pa.Table | A],
+    names: Mapping[str, str],
+    types: Mapping[str, str] | None,
+) -> _Survey | A:
+    local_types: list[Parts[Any]] = []
+    if types is not None:
+        typed = [
+            each("type-ids", add_types, edges, ("src", "dst"), types, names),
+            each("type-ids", add_types, vertices, ("id",), types, names),
+        ]
+        edges, vertices = (pieces.view(attrgetter("table")) for pieces in typed)
+        local_types = [each("sample", attrgetter("local_types"), pieces) for pieces in typed]
+    check = active_client() is not None  # a cluster may read a lost piece again, and get other rows
+    links = each("number", chunks.number_ids, edges, ("src", "dst"), names, check)
+    listed = each("number", chunks.number_ids, vertices, ("id",), names, check)
+    samples: Parts[Any] = concatenate(
+        each("sample", chunks.summarise, links, names["src"]),
+        each("sample", chunks.summarise, listed, names["id"]),
+        *local_types,
     )
-    schemas = (pa.schema(f for f in summary.schema if f.name not in names) for summary in summaries)
-    return chunks.common_schema([replace(s, schema=x) for s, x in zip(summaries, schemas)]), names
+    (links, listed), found = barrier(links, listed, totals=samples)
+    if aborts := [summary for summary in found if isinstance(summary, Abort)]:
+        return cast(A, aborts[0])
+    split_at, stop = len(links), len(links) + len(listed)
+    return _Survey(
+        links, listed, found[:split_at], found[split_at:stop], set().union(*found[stop:])
+    )
 
 
 def _default_count(size: int) -> int:

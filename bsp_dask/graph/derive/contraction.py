@@ -21,6 +21,7 @@ from bsp_dask.runtime import each, exchange
 
 def contract(graph: Partitioned, by: str, duplicates: How) -> Partitioned:
     if by not in graph.vertex_schema.names:
+        graph.notes.refuse_left_out(by)
         listed = ", ".join(map(repr, graph.vertex_schema.names)) or "none"
         raise Error(
             f"The vertices have no column {by!r}; theirs are {listed}. Add it with with_columns."

@@ -21,9 +21,8 @@ Condition: TypeAlias = str | Callable[[pd.DataFrame], Any]
 
 def filter_vertices(graph: Partitioned, condition: Condition) -> Partitioned:
     schema, shipped = graph.vertex_table_schema(), _ship(condition)
-    return induced_subgraph(
-        graph, persist(each("filter", _test, graph.vertex_tables(), schema, shipped))
-    )
+    kept = each("filter", _passing, graph.vertex_tables(), schema, shipped, graph.notes, True)
+    return induced_subgraph(graph, persist(kept))
 
 
 def filter_edges(graph: Partitioned, condition: Condition) -> Partitioned:
@@ -48,18 +47,24 @@ def _ship(condition: Condition) -> Shipped[Condition]:
 def _passing_edges(
     edges: pa.Table, schema: pa.Schema, shipped: Shipped[Condition], notes: EdgeNotes
 ) -> pa.Table:
+    return edges.filter(_passing(edges, schema, shipped, notes, indexed=False))
+
+
+def _passing(
+    table: pa.Table, schema: pa.Schema, shipped: Shipped[Condition], notes: EdgeNotes, indexed: bool
+) -> np.ndarray:
     try:
-        return edges.filter(_test(edges, schema, shipped, indexed=False))
+        return _test(table, schema, shipped, indexed)
     except (AttributeError, Error, KeyError, NameError) as error:
         # pandas and Query both quote the name that they miss.
         for name in (*notes.left_out, *notes.unstorable):
-            if repr(name) in str(error.__cause__ or error):
+            if name not in schema.names and repr(name) in str(error.__cause__ or error):
                 notes.refuse_left_out(name)
         raise
 
 
 def _test(
-    table: pa.Table, schema: pa.Schema, shipped: Shipped[Condition], indexed: bool = True
+    table: pa.Table, schema: pa.Schema, shipped: Shipped[Condition], indexed: bool
 ) -> np.ndarray:
     """Whether each row meets the condition. Where it gives null, the row does not."""
     condition = shipped.open()

@@ -1,15 +1,18 @@
 """One graph with the vertices and edges of several."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import pyarrow as pa
 
 from bsp_dask.errors import Error
+from bsp_dask.graph.build.columns import EDGE_ROLES
 from bsp_dask.graph.build.shuffle import build
-from bsp_dask.graph.build.typed_ids import PARTS, common_local_type, with_part_columns
+from bsp_dask.graph.build.typed_ids import PARTS, common_local_type
 from bsp_dask.graph.merging import Duplicates
 from bsp_dask.graph.notes import EdgeNotes
 from bsp_dask.graph.partitioned import Partitioned
+from bsp_dask.kernels.columns import whole
+from bsp_dask.kernels.uuids import hexadecimal, uuids_as_text
 from bsp_dask.runtime import concatenate, each
 
 
@@ -26,16 +29,22 @@ def united(
             "others weights: duplicates='sum' counts the repeats of each edge."
         )
     if len(typed := {{*PARTS} <= {*graph.vertex_schema.names} for graph in filled}) > 1:
-        raise Error("Only some of the graphs have typed ids. Load the others with types= too.")
+        raise Error(
+            "Only some of the graphs have typed ids, with the vertex columns 'type' and "
+            "'local_id'. Load the others with types= too, or with id=('type', 'local_id') if their "
+            "ids are written like 'user:17' already."
+        )
 
-    # A column that one graph had to leave out is unknown for its edges, and not null.
-    left_out = tuple(dict.fromkeys(name for graph in linked for name in graph.notes.left_out))
-    unstorable = tuple(dict.fromkeys(name for graph in graphs for name in graph.notes.unstorable))
-    notes = EdgeNotes(all(graph.notes.float32_weights for graph in linked), left_out, unstorable)
-    edges = [each("union", _without, graph.edge_tables(), left_out) for graph in linked]
-    parts = PARTS if True in typed else ()
-    vertices = [each("union", _without, graph.vertex_tables(), parts) for graph in filled]
-    united = build(
+    notes = _joint_notes(linked, graphs)
+    # Where a graph had to leave a column out, its values are unknown, and not null.
+    lost = {*notes.left_out}.union(*(_unstored(g, g.edge_schema) for g in linked))
+    edges = [each("union", _without, graph.edge_tables(), lost) for graph in linked]
+    lost = set().union(*(_unstored(g, g.vertex_schema) for g in filled))
+    vertices = [each("union", _without, graph.vertex_tables(), lost) for graph in filled]
+    if True in typed:
+        local_type = common_local_type({g.vertex_schema.field("local_id").type for g in filled})
+        vertices = [each("union", _with_local_type, tables, local_type) for tables in vertices]
+    return build(
         concatenate(*edges),
         concatenate(*vertices),
         directed=graphs[0].layout.directed,
@@ -44,11 +53,30 @@ def united(
         notes=notes,
         overlapping=True,
     )
-    if not parts:
-        return united
-    local_types = {graph.vertex_schema.field("local_id").type for graph in filled}
-    return with_part_columns(united, common_local_type(local_types))
 
 
-def _without(table: pa.Table, names: Sequence[str]) -> pa.Table:
-    return table.drop_columns([name for name in names if name in table.column_names])
+def _joint_notes(linked: Sequence[Partitioned], graphs: Sequence[Partitioned]) -> EdgeNotes:
+    weight_names = {graph.notes.weight_name for graph in linked}
+    return EdgeNotes(
+        all(graph.notes.float32_weights for graph in linked),
+        tuple(dict.fromkeys(name for graph in linked for name in graph.notes.left_out)),
+        tuple(dict.fromkeys(name for graph in graphs for name in graph.notes.unstorable)),
+        weight_names.pop() if len(weight_names) == 1 else "weight",
+    )
+
+
+def _unstored(graph: Partitioned, schema: pa.Schema) -> set[str]:
+    return {*graph.notes.unstorable} - {*schema.names, "id", *EDGE_ROLES}
+
+
+def _without(table: pa.Table, names: Collection[str]) -> pa.Table:
+    return table.select([name for name in table.column_names if name not in names])
+
+
+def _with_local_type(vertices: pa.Table, type: pa.DataType) -> pa.Table:
+    ids = whole(vertices["local_id"])
+    if ids.type == type:
+        return vertices
+    text = hexadecimal(ids) if ids.type == pa.large_binary() else uuids_as_text(ids)
+    at = vertices.column_names.index("local_id")
+    return vertices.set_column(at, "local_id", text.cast(pa.large_string()).cast(type))

@@ -15,6 +15,7 @@ import pyarrow as pa
 from bsp_dask.errors import ProgramError
 from bsp_dask.graph.adjacency import Adjacency
 from bsp_dask.graph.derive.vertex_columns import attach, route
+from bsp_dask.graph.inputs import further_names
 from bsp_dask.graph.layout import PartitionLayout, Vertices
 from bsp_dask.graph.partitioned import Partitioned
 from bsp_dask.graph.schemas import with_id_columns
@@ -68,10 +69,7 @@ def export(state: State) -> Tables:
 def start(graph: Partitioned, program: Program) -> State:
     """The state before superstep 0: declared columns at their initial values, and all awake."""
     if HALTED in graph.vertex_schema.names:
-        with error_context(program):
-            raise ProgramError(
-                f"The graph's vertex column {HALTED!r} clashes with the halt flags. Rename it."
-            )
+        graph = _without_reserved_name(graph)
     plan = ProgramPlan.of(program, graph)
     graph = _with_edge_state(graph, plan, reset=True)
     with error_context(program):
@@ -104,6 +102,18 @@ def state_of(
         (partitions,), reports = barrier(partitions, totals=partitions.view(attrgetter("report")))
     state = State(plan, graph, partitions, shuffle_mail(partitions), rows)
     return state.with_last_row(awake=sum(report.awake for report in reports)) if rows else state
+
+
+def _without_reserved_name(graph: Partitioned) -> Partitioned:
+    """A vertex column that has the name of the halt flags gains an underscore."""
+    names = [*further_names(graph.vertex_schema.names, [HALTED])]
+    schema = pa.schema(field.with_name(name) for field, name in zip(graph.vertex_schema, names))
+    renamed = each("start", _renamed, graph.vertices, dict(zip(graph.vertex_schema.names, names)))
+    return replace(graph, vertices=persist(renamed), vertex_schema=schema)
+
+
+def _renamed(vertices: Vertices, names: Mapping[str, str]) -> Vertices:
+    return replace(vertices, columns={new: vertices.columns[old] for old, new in names.items()})
 
 
 def _with_edge_state(graph: Partitioned, plan: ProgramPlan, reset: bool) -> Partitioned:

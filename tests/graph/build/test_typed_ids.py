@@ -200,3 +200,29 @@ def test_dropping_gives_the_induced_subgraph(pairs, ids, directed, npartitions):
     twin = (nx.MultiDiGraph if directed else nx.Graph)(pairs)
     twin.add_nodes_from(ids)
     assert bsp.degrees(graph).compute()["degree"].to_dict() == dict(twin.subgraph(ids).degree)
+
+
+def test_a_union_keeps_columns_that_only_have_the_names_of_the_parts():
+    listed = pd.DataFrame({"id": ["a:1", "b"], "type": ["x", "y"], "local_id": [7, 8]})
+    graph = bsp.Graph(pd.DataFrame({"src": ["a:1"], "dst": ["b"]}), listed)
+    assert rows(bsp.union(graph, graph).vertices) == listed.values.tolist()
+
+
+def test_a_union_does_not_show_values_that_were_left_out_as_nulls():
+    edges = pd.DataFrame({"src": [1, 2], "dst": [2, 3], "km": 1.0})
+    both = bsp.union(*(bsp.Graph(edges.assign(x=x, y=2), weight="km") for x in ([1, "a"], 1)))
+    assert "'x'" in both.description
+    assert [*both.with_weight("y").edges.columns] == ["src", "dst", "weight", "km"]
+
+
+def test_a_repeated_id_is_refused_under_the_name_of_its_column(load):
+    with pytest.raises(bsp.Error, match="Column 'key' of the vertices repeats 1"):
+        load(RATINGS, pd.DataFrame({"key": [1, 1, 2, 3]}), src="user", dst="film", id="key")
+
+
+def test_an_error_about_ids_names_the_files(tmp_path):
+    edges, listed = tmp_path / "e.parquet", tmp_path / "v.parquet"
+    pl.DataFrame({"src": [1.0], "dst": [1.5]}).write_parquet(edges)
+    pl.DataFrame({"id": [1]}).write_parquet(listed)
+    with pytest.raises(bsp.Error, match=r"e\.parquet with .*v\.parquet: Column 'dst'"):
+        bsp.read_graph(edges, vertices=listed)
