@@ -44,7 +44,7 @@ def _to_values(column: pa.ChunkedArray, field: pa.Field) -> Any:
         return pd.array(column, dtype="str")
     if type == pa.uuid():  # pandas cannot merge, sort or group Arrow's UUIDs
         return column.to_pandas().array
-    if pa.types.is_timestamp(type) or pa.types.is_duration(type):
+    if pa.types.is_timestamp(type) or pa.types.is_duration(type) or pa.types.is_interval(type):
         return column.to_pandas().array
     # pandas cannot print, explode or read from Parquet a list of UUIDs.
     chunks = column.chunks or [pa.nulls(0, type)]

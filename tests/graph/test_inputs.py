@@ -191,3 +191,9 @@ def test_any_frame_names_sources_and_their_weights(kind):
 def test_a_table_is_not_taken_for_its_column_names():
     with pytest.raises(bsp.Error, match="column of ids"):
         bsp.Graph(EDGES).neighborhood(pd.DataFrame({"a": ["c"]}))
+
+
+def test_an_interval_from_duckdb_can_be_shown():
+    edges = bsp.Graph(duckdb.sql("select 1 src, 2 dst, interval 3 day as wait")).edges.compute()
+    assert edges["wait"][0].days == 3
+    assert "days=3" in edges.to_string()

@@ -218,8 +218,8 @@ def test_an_exception_keeps_its_type_and_traceback_and_gains_the_superstep(sched
 
 def test_a_users_column_called_halted_is_not_overwritten():
     graph = graph_of([(1, 2, 1.0)], {"id": [1, 2], "halted": [True, False]}, 1)
-    with pytest.raises(bsp.ProgramError, match="'halted' clashes"):
-        bsp.degrees(graph)
+    last = bsp.run(graph, vertex_script(nothing))
+    assert last.vertices.compute()["halted_"].tolist() == [True, False]
 
 
 def test_a_misspelt_option_is_named(graph):
