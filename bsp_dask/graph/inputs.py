@@ -12,8 +12,7 @@ import pyarrow as pa
 from dask.dataframe.utils import make_meta
 
 from bsp_dask.errors import Error
-from bsp_dask.graph.build.columns import plain
-from bsp_dask.graph.schemas import UNSTORABLE
+from bsp_dask.graph.schemas import UNSTORABLE, plain
 from bsp_dask.kernels.hashing import hash_column
 from bsp_dask.runtime import Each, Parts, count_cores, each
 

@@ -9,6 +9,21 @@ from bsp_dask.errors import Error
 # The type that stands in for a column whose values no Arrow type holds.
 UNSTORABLE = pa.struct({"(unstorable)": pa.null()})
 
+_WIDER = {
+    pa.string(): pa.large_string(),
+    pa.binary(): pa.large_binary(),
+    pa.float16(): pa.float32(),
+}
+
+
+def plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """The column without dictionaries or views at any depth, and with one type for all text."""
+    type = _decoded(column.type)
+    type = next((wide for narrow, wide in _WIDER.items() if type == narrow), type)
+    if pa.types.is_dictionary(column.type):  # Arrow cannot decode a dictionary of views
+        column = column.cast(pa.dictionary(column.type.index_type, type))
+    return column.cast(type)
+
 
 def clashing(schemas: Sequence[pa.Schema]) -> list[str]:
     """The columns that have no one type in all these parts of a table."""
@@ -43,3 +58,21 @@ def unify(schemas: Sequence[pa.Schema]) -> pa.Schema:
     everywhere = set.intersection(*(set(part.names) for part in schemas))
     fields = (f if f.name in everywhere else f.with_nullable(True) for f in schema)
     return pa.schema(fields, schema.metadata)
+
+
+def _decoded(type: pa.DataType) -> pa.DataType:
+    """The type without dictionaries and views, for which Arrow lacks kernels."""
+    if pa.types.is_dictionary(type):
+        return _decoded(type.value_type)
+    fields = [f.with_type(_decoded(f.type)) for f in map(type.field, range(type.num_fields))]
+    if pa.types.is_struct(type):
+        return pa.struct(fields)
+    if pa.types.is_large_list(type):
+        return pa.large_list(fields[0])
+    if pa.types.is_list(type):
+        return pa.list_(fields[0])
+    if pa.types.is_fixed_size_list(type):
+        return pa.list_(fields[0], type.list_size)
+    if type == pa.string_view():
+        return pa.large_string()
+    return pa.large_binary() if type == pa.binary_view() else type

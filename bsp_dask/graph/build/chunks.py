@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 
 from bsp_dask.errors import Error
-from bsp_dask.graph.build.columns import as_weights, plain
+from bsp_dask.graph.build.columns import as_weights
 from bsp_dask.graph.build.ids import IdSpan, cast_ids, span_of
 from bsp_dask.graph.build.numbering import number_ends
 from bsp_dask.graph.repeatable import PieceChanged
-from bsp_dask.graph.schemas import clashing, observed, unify
+from bsp_dask.graph.schemas import clashing, observed, plain, unify
 from bsp_dask.kernels.hashing import chain, checksum, checksum_pairs, hash_column
 from bsp_dask.kernels.ids import distinct_ids
 from bsp_dask.runtime import Sized

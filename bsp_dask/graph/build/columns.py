@@ -5,14 +5,9 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from bsp_dask.errors import Error
+from bsp_dask.graph.schemas import plain as plain
 
 EDGE_ROLES = ("src", "dst", "weight")
-
-_WIDER = {
-    pa.string(): pa.large_string(),
-    pa.binary(): pa.large_binary(),
-    pa.float16(): pa.float32(),
-}
 
 
 def find_weight(names: Sequence[str], weight: str | bool | None) -> str | None:
@@ -36,15 +31,6 @@ def require_column(names: Sequence[str], name: str, option: str) -> None:
         raise Error(f"There is no column {name!r}; the columns are {listed}. Choose with {option}.")
 
 
-def plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """The column without dictionaries or views at any depth, and with one type for all text."""
-    type = _decoded(column.type)
-    type = next((wide for narrow, wide in _WIDER.items() if type == narrow), type)
-    if pa.types.is_dictionary(column.type):  # Arrow cannot decode a dictionary of views
-        column = column.cast(pa.dictionary(column.type.index_type, type))
-    return column.cast(type)
-
-
 def as_weights(column: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
     """float64, with NaN for a missing weight."""
     type = column.type
@@ -60,21 +46,3 @@ def as_weights(column: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
         column = column.cast(pa.large_string())
     column = column.cast(pa.float64(), safe=False)
     return column.fill_null(float("nan")) if column.null_count else column
-
-
-def _decoded(type: pa.DataType) -> pa.DataType:
-    """The type without dictionaries and views, for which Arrow lacks kernels."""
-    if pa.types.is_dictionary(type):
-        return _decoded(type.value_type)
-    fields = [f.with_type(_decoded(f.type)) for f in map(type.field, range(type.num_fields))]
-    if pa.types.is_struct(type):
-        return pa.struct(fields)
-    if pa.types.is_large_list(type):
-        return pa.large_list(fields[0])
-    if pa.types.is_list(type):
-        return pa.list_(fields[0])
-    if pa.types.is_fixed_size_list(type):
-        return pa.list_(fields[0], type.list_size)
-    if type == pa.string_view():
-        return pa.large_string()
-    return pa.large_binary() if type == pa.binary_view() else type

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bsp_dask.errors import Error
-from bsp_dask.graph.build.columns import plain
+from bsp_dask.graph.schemas import plain
 from bsp_dask.kernels.columns import storage
 
 # A float holds every whole number below two to this power, by its width in bits.

@@ -8,12 +8,11 @@ import numpy as np
 import pyarrow as pa
 
 from bsp_dask.errors import Error
-from bsp_dask.graph.build.columns import plain
 from bsp_dask.graph.build.ids import as_ids, cast_ids, check_ids
 from bsp_dask.graph.id_types import python_type
 from bsp_dask.graph.layout import PartitionLayout, Vertices
 from bsp_dask.graph.partitioned import Partitioned
-from bsp_dask.graph.schemas import observed, unify
+from bsp_dask.graph.schemas import observed, plain, unify
 from bsp_dask.kernels.columns import from_table, whole
 from bsp_dask.kernels.ids import find
 from bsp_dask.kernels.uuids import empty_table, parse_uuids
