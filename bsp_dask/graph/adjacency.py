@@ -62,7 +62,7 @@ class Adjacency(Sized):
     def without(self, names: Collection[str]) -> Adjacency:
         return replace(self, columns={n: c for n, c in self.columns.items() if n not in names})
 
-    def turned(self, layout: PartitionLayout, partition: int) -> dict[int, EdgeList]:
+    def reversed_edges(self, layout: PartitionLayout, partition: int) -> dict[int, EdgeList]:
         """The reversed edges, by the partition of their new source. This one is always a key."""
         rows = take(self.routes, owners(self.pull_offsets))
         keys = self.pull_rows + key_type(layout)(layout.starts[partition])

@@ -26,7 +26,7 @@ class ArrowStream(Protocol):
 
 
 Frame: TypeAlias = pd.DataFrame | dd.DataFrame | ArrowStream
-Tables: TypeAlias = Callable[[], Parts[pa.Table]]  # each call gives new tasks that read them
+TableReader: TypeAlias = Callable[[], Parts[pa.Table]]  # each call gives new tasks that read them
 
 
 class InputFrame:
@@ -65,7 +65,7 @@ class InputFrame:
             return pd.api.types.infer_dtype(_values(self._frame[:1], name)) == "string"
         return pd.api.types.is_string_dtype(kind.categories if kind == "category" else kind)
 
-    def tables(self, names: Mapping[str, str], optional: Collection[str] = ()) -> Tables:
+    def tables(self, names: Mapping[str, str], optional: Collection[str] = ()) -> TableReader:
         """`names` gives the user's name for each of our columns. See `to_table` for `optional`."""
         frame, options = self._frame, (dict(names), frozenset(optional))
         if isinstance(frame, dd.DataFrame):
@@ -81,7 +81,7 @@ class InputFrame:
         return lambda: each("read", pa.table, Each(pieces))
 
 
-def vertex_tables_of(frame: Frame) -> Tables:
+def vertex_tables_of(frame: Frame) -> TableReader:
     """All columns of a frame that has ids in its column or index `id`."""
     vertices = InputFrame(frame, "vertices")
     if "id" not in (*vertices.columns, *vertices.index):
@@ -99,12 +99,6 @@ def further_names(names: Sequence[str], taken: Collection[str]) -> dict[str, str
             ours += "_"
         renamed[ours] = name
     return renamed
-
-
-def require_frame(frame: pd.DataFrame, what: str) -> None:
-    if frame.columns.has_duplicates:
-        name = frame.columns[frame.columns.duplicated()][0]
-        raise Error(f"The {what} have two columns named {name!r}. Rename one.")
 
 
 def to_table(

@@ -17,7 +17,7 @@ from bsp_dask.graph.merging import Duplicates
 from bsp_dask.graph.partitioned import Partitioned
 from bsp_dask.runtime import Each, Parts, each
 
-Piece = Callable[[], pa.Table | Abort]
+AbortablePiece = Callable[[], pa.Table | Abort]
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class InputTable:
     names: Mapping[str, str]  # the user's, by ours
 
     @staticmethod
-    def of_pieces(pieces: Sequence[Piece], names: Mapping[str, str]) -> "InputTable":
+    def of_pieces(pieces: Sequence[AbortablePiece], names: Mapping[str, str]) -> "InputTable":
         return InputTable(lambda: each("read", _read, Each(pieces)), names)
 
     @staticmethod
@@ -112,7 +112,7 @@ def _id_roles(frame: InputFrame, role: str, option: Any) -> dict[str, str]:
     return {ours: frame.require(str(name), f"{role}=") for ours, name in columns.items()}
 
 
-def _read(piece: Piece) -> pa.Table | Abort:
+def _read(piece: AbortablePiece) -> pa.Table | Abort:
     """An error is returned too, since an earlier piece's abort may remove its cause."""
     try:
         return piece()

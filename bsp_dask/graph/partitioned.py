@@ -54,13 +54,13 @@ class Partitioned:
     def extra(self, name: Extra) -> Parts[Any]:
         if name not in self.extras or not self.extras[name].alive:
             if name == "in":
-                self.extras[name] = persist(self.turned(self.edges))
+                self.extras[name] = persist(self.reversed_edges(self.edges))
             else:
                 edges = self.extra("in") if name == "in ids" else self.edges
                 self.extras[name] = persist(each("names", itemgetter("id"), self._slot_ids(edges)))
         return self.extras[name]
 
-    def turned(self, edges: Parts[Adjacency]) -> Parts[Adjacency]:
+    def reversed_edges(self, edges: Parts[Adjacency]) -> Parts[Adjacency]:
         lists = each("turn", _turn, self.vertices, edges)
         arrived = exchange("edges", lists, len(edges), bulk=True)
         return each("reverse", _assemble, self.vertices, arrived)
@@ -116,7 +116,7 @@ def _edge_table(vertices: Vertices, edges: Adjacency, slot_ids: pa.Array) -> pa.
 
 
 def _turn(vertices: Vertices, edges: Adjacency) -> dict[int, EdgeList]:
-    return edges.turned(vertices.layout, vertices.partition)
+    return edges.reversed_edges(vertices.layout, vertices.partition)
 
 
 def _assemble(vertices: Vertices, lists: dict[int, EdgeList]) -> Adjacency:

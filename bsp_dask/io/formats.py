@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from functools import partial
 
-from bsp_dask.io.exchange.document import recognise
-from bsp_dask.io.exchange.source import open_exchange
 from bsp_dask.io.files import File
+from bsp_dask.io.interchange.document import recognise
+from bsp_dask.io.interchange.source import open_interchange
 from bsp_dask.io.parquet.source import ParquetSource, is_parquet
 from bsp_dask.io.selection import Request
 from bsp_dask.io.source import Source
@@ -27,5 +27,5 @@ def open_source(files: Sequence[File], request: Request, options: TextOptions) -
 def _open_by_content(files: Sequence[File], request: Request, options: TextOptions) -> Source:
     formats = gather(each("read-format", recognise, Each(files), options.encoding))
     if any(formats):
-        return open_exchange(files, formats, request, options)
+        return open_interchange(files, formats, request, options)
     return TextSource(files, request, options)

@@ -31,7 +31,7 @@ class Declared:
     tag: str = ""  # the first field of each edge
     rewrites: tuple[tuple[str, str], ...] = ()  # patterns and replacements that leave only edges
 
-    def turned(self) -> "Declared":
+    def transposed(self) -> "Declared":
         """What holds if the columns of the ends change places."""
         if not self.types:
             return self

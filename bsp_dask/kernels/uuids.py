@@ -25,8 +25,7 @@ def uuids_as_text(array: pa.Array) -> pa.Array:
     """The array with text in place of its UUIDs, also inside lists and records."""
     type = array.type
     if type == pa.uuid():
-        digits = hexadecimal(storage(array))
-        return pc.replace_substring_regex(digits, "(.{8})(.{4})(.{4})(.{4})", r"\1-\2-\3-\4-")
+        return with_hyphens(hexadecimal(storage(array)))
     if not _has_uuids(type):
         return array
     if pa.types.is_struct(type):
@@ -35,6 +34,13 @@ def uuids_as_text(array: pa.Array) -> pa.Array:
     offsets = offsets_of(array.value_lengths().fill_null(0).to_numpy())
     items = uuids_as_text(array.flatten())
     return pa.LargeListArray.from_arrays(offsets, items, mask=array.is_null())
+
+
+def with_hyphens(digits: pa.Array) -> pa.Array:
+    """Text of 32 digits in the form of a UUID. Other text stays as it is."""
+    return pc.replace_substring_regex(
+        digits, "^(.{8})(.{4})(.{4})(.{4})(.{12})$", r"\1-\2-\3-\4-\5"
+    )
 
 
 def hexadecimal(binary: pa.Array) -> pa.Array:

@@ -117,9 +117,22 @@ def common_schema(summaries: Sequence[ChunkSummary]) -> tuple[pa.Schema, list[st
     ), others
 
 
-def choose_cuts(summaries: Sequence[ChunkSummary], id_type: pa.DataType, count: int) -> list[Any]:
-    """Ids that cut the graph into `count` ranges of equal work, or fewer if it has too few ids."""
+def choose_cuts(
+    edges: Sequence[ChunkSummary],
+    vertices: Sequence[ChunkSummary],
+    id_type: pa.DataType,
+    count: int,
+    listed_only: bool,
+) -> list[Any]:
+    """Ids that cut the graph into `count` ranges of equal work, or fewer if it has too few ids.
+
+    No range may be empty, so if other ids are dropped, the cuts must be `listed_only`.
+    """
+    summaries = [*vertices, *edges]
     ids, codes = distinct_ids(*(cast_ids(summary.sample, id_type) for summary in summaries))
+    if listed_only:
+        listed = np.unique(codes[: sum(len(summary.sample) for summary in vertices)])
+        ids, codes = ids.take(listed), np.maximum(np.searchsorted(listed, codes, "right") - 1, 0)
     count = min(count, len(ids))
     if count < 2:
         return []

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from bsp_dask.errors import Error
-from bsp_dask.graph.schemas import plain as plain
 
 EDGE_ROLES = ("src", "dst", "weight")
 

@@ -7,8 +7,8 @@ from operator import attrgetter
 import numpy as np
 import pyarrow as pa
 
-from bsp_dask.graph.build.columns import plain
 from bsp_dask.graph.build.ids import as_ids, cast_ids, check_ids, common_id_type, span_of
+from bsp_dask.graph.schemas import plain
 from bsp_dask.kernels.columns import concat, take
 from bsp_dask.kernels.ids import distinct, distinct_ids
 

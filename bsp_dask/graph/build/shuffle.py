@@ -58,10 +58,10 @@ MIN_PARTITION_EDGES = 20_000
 class _Survey(NamedTuple):
     """What the first pass leaves: chunks on the workers, and their summaries here."""
 
-    links: Parts[Any]
-    listed: Parts[Any]
-    of_links: Sequence[ChunkSummary]
-    of_listed: Sequence[ChunkSummary]
+    edge_chunks: Parts[Any]
+    vertex_chunks: Parts[Any]
+    of_edges: Sequence[ChunkSummary]
+    of_vertices: Sequence[ChunkSummary]
     local_types: set[pa.DataType]  # of typed ids
 
 
@@ -98,30 +98,29 @@ def build(
     survey = _survey(edges, vertices, names, types)
     if isinstance(survey, Abort):
         return survey
-    links, listed, of_links, of_listed, local_types = survey
-    summaries = [*of_links, *of_listed]
+    edge_chunks, vertex_chunks, of_edges, of_vertices, local_types = survey
+    summaries = [*of_edges, *of_vertices]
     id_type = common_id_type(summary.span for summary in summaries)
-    edge_schema, unstorable = chunks.common_schema(of_links)
-    vertex_schema, unstorable_too = chunks.common_schema(of_listed)
-    if len({"weight" in summary.schema.names for summary in of_links if summary.rows}) > 1:
+    edge_schema, unstorable = chunks.common_schema(of_edges)
+    vertex_schema, unstorable_too = chunks.common_schema(of_vertices)
+    if len({"weight" in summary.schema.names for summary in of_edges if summary.rows}) > 1:
         raise Error("Only some parts of the input have weights. Add them, or use weight=False.")
-    float32_weights = {summary.float32_weights for summary in of_links if summary.rows} == {True}
+    float32_weights = {summary.float32_weights for summary in of_edges if summary.rows} == {True}
     notes = notes or EdgeNotes(float32_weights, weight_name=names.get("weight", "weight"))
     notes = replace(notes, unstorable=(*notes.unstorable, *unstorable, *unstorable_too))
     for name in (rules or {}).keys() - edge_schema.names:
         notes.refuse_left_out(name)
     merged = merging.merged_schema(edge_schema, rules or {})
-    size = sum(s.rows for s in of_links) * (1 if directed else 2) + sum(s.rows for s in of_listed)
-    # No partition may be empty, so a cut must not be an id that is dropped.
-    kept = of_listed if missing == "drop" else summaries
-    cuts = chunks.choose_cuts(kept, id_type, npartitions or _default_count(size))
+    size = sum(s.rows for s in of_edges) * (1 if directed else 2) + sum(s.rows for s in of_vertices)
+    wanted = npartitions or _default_count(size)
+    cuts = chunks.choose_cuts(of_edges, of_vertices, id_type, wanted, listed_only=missing == "drop")
     count = len(cuts) + 1
-    expected_links = Each([Expected(s.digest, id_type, edge_schema) for s in of_links])
-    expected_listed = Each([Expected(s.digest, id_type, vertex_schema) for s in of_listed])
+    expected_edges = Each([Expected(s.digest, id_type, edge_schema) for s in of_edges])
+    expected_vertices = Each([Expected(s.digest, id_type, vertex_schema) for s in of_vertices])
 
     # Shuffle the distinct ids. Each range sorts its own, which gives every id its row.
-    mentioned = each("mention", ids_by_range, links, expected_links, cuts)
-    entered = each("enter", vertices_by_range, listed, expected_listed, cuts)
+    mentioned = each("mention", ids_by_range, edge_chunks, expected_edges, cuts)
+    entered = each("enter", vertices_by_range, vertex_chunks, expected_vertices, cuts)
     mentions, entries = (exchange("ids", ids, count, bulk=True) for ids in (mentioned, entered))
     create, unique = missing == "create", None if overlapping else names["id"]
     ranges = each("range", gather_range, mentions, entries, id_type, vertex_schema, create, unique)
@@ -130,12 +129,14 @@ def build(
     layout = PartitionLayout(
         offsets_of(np.array([n for n, _, _ in spans])), divisions, id_type, directed
     )
-    if layout.num_vertices > sum(summary.rows for summary in of_listed):
+    if layout.num_vertices > sum(summary.rows for summary in of_vertices):
         vertex_schema = pa.schema(field.with_nullable(True) for field in vertex_schema)
 
     # Send the rows back to the chunks, and shuffle each edge to the partition of its source.
-    rows = exchange("rows", ranges.view(attrgetter("rows")), len(links), bulk=True)
-    lists = each("split", _edges_by_source, links, expected_links, rows, layout, names, missing)
+    rows = exchange("rows", ranges.view(attrgetter("rows")), len(edge_chunks), bulk=True)
+    lists = each(
+        "split", _edges_by_source, edge_chunks, expected_edges, rows, layout, names, missing
+    )
     members = each("vertices", _members, ranges, layout, Each(range(count)))
     arrived = exchange("edges", lists, count, bulk=True)
     adjacency = each("adjacency", _assemble, arrived, members, rules, edge_schema)
@@ -169,19 +170,23 @@ def _survey(
         edges, vertices = (pieces.view(attrgetter("table")) for pieces in typed)
         local_types = [each("sample", attrgetter("local_types"), pieces) for pieces in typed]
     check = active_client() is not None  # a cluster may read a lost piece again, and get other rows
-    links = each("number", chunks.number_ids, edges, ("src", "dst"), names, check)
-    listed = each("number", chunks.number_ids, vertices, ("id",), names, check)
+    edge_chunks = each("number", chunks.number_ids, edges, ("src", "dst"), names, check)
+    vertex_chunks = each("number", chunks.number_ids, vertices, ("id",), names, check)
     samples: Parts[Any] = concatenate(
-        each("sample", chunks.summarise, links, names["src"]),
-        each("sample", chunks.summarise, listed, names["id"]),
+        each("sample", chunks.summarise, edge_chunks, names["src"]),
+        each("sample", chunks.summarise, vertex_chunks, names["id"]),
         *local_types,
     )
-    (links, listed), found = barrier(links, listed, totals=samples)
+    (edge_chunks, vertex_chunks), found = barrier(edge_chunks, vertex_chunks, totals=samples)
     if aborts := [summary for summary in found if isinstance(summary, Abort)]:
         return cast(A, aborts[0])
-    split_at, stop = len(links), len(links) + len(listed)
+    split_at, stop = len(edge_chunks), len(edge_chunks) + len(vertex_chunks)
     return _Survey(
-        links, listed, found[:split_at], found[split_at:stop], set().union(*found[stop:])
+        edge_chunks,
+        vertex_chunks,
+        found[:split_at],
+        found[split_at:stop],
+        set().union(*found[stop:]),
     )
 
 

@@ -16,9 +16,14 @@ from bsp_dask.errors import Error
 from bsp_dask.graph.build.chunks import Abort, Chunk, number_ids
 from bsp_dask.graph.layout import Vertices
 from bsp_dask.graph.partitioned import Partitioned
-from bsp_dask.kernels.columns import from_arrow
+from bsp_dask.kernels.columns import from_arrow, storage
 from bsp_dask.kernels.ids import distinct
-from bsp_dask.kernels.uuids import from_hexadecimal, hexadecimal, parse_uuids, uuids_as_text
+from bsp_dask.kernels.uuids import (
+    from_hexadecimal,
+    hexadecimal,
+    parse_uuids,
+    with_hyphens,
+)
 from bsp_dask.runtime import Sized, each, persist
 
 PARTS = ("type", "local_id")
@@ -72,15 +77,15 @@ def add_types(
         ids, codes = _numbered(table, end, names)
         if (column := TYPE_COLUMNS[end]) in table.column_names:
             prefixes, type_codes = _numbered(table, column, names)
-            _check_names(prefixes := _to_text(prefixes), f"Column {names.get(column, column)!r}")
+            _check_names(prefixes := id_text(prefixes), f"Column {names.get(column, column)!r}")
             pairs, codes = distinct(type_codes.astype(np.int64) * len(ids) + codes)
             at_prefix, at_id = np.divmod(pairs, max(len(ids), 1))
-            spelled = _join(prefixes.take(at_prefix), _to_text(ids).take(at_id))
+            spelled = _join(prefixes.take(at_prefix), id_text(ids).take(at_id))
             table, local_type = table.drop_columns(column), ids.type
         elif end in types:
-            spelled, local_type = _join(pa.scalar(types[end], _TEXT), _to_text(ids)), ids.type
+            spelled, local_type = _join(pa.scalar(types[end], _TEXT), id_text(ids)), ids.type
         else:
-            spelled, local_type = _to_text(ids), _local_type_of_spelled(ids, names.get(end, end))
+            spelled, local_type = id_text(ids), _local_type_of_spelled(ids, names.get(end, end))
         local_types |= {local_type} if len(ids) else set()
         typed = pa.DictionaryArray.from_arrays(codes, spelled, safe=False)
         table = table.set_column(table.column_names.index(end), end, typed)
@@ -89,6 +94,8 @@ def add_types(
 
 def common_local_type(types: Collection[pa.DataType]) -> pa.DataType:
     """The type of `local_id`, which is a string if the types' ids differ in kind."""
+    if types and all(pa.types.is_integer(t) and t != pa.uint64() for t in types):
+        return pa.int64()
     if len(types) == 1:
         return next(iter(types))
     numbers = types and all(pa.types.is_integer(t) or pa.types.is_decimal(t) for t in types)
@@ -100,6 +107,15 @@ def with_part_columns(graph: Partitioned, local_type: pa.DataType) -> Partitione
     fields = [pa.field(name, type, False) for name, type in zip(PARTS, (_TEXT, local_type))]
     schema = pa.schema([*fields, *graph.vertex_schema])
     return replace(graph, vertices=vertices, vertex_schema=schema)
+
+
+def id_text(ids: pa.Array) -> pa.Array:
+    """Binary is hexadecimal. 16 bytes are spelled as a UUID, which is how Polars reads one."""
+    if not len(ids):
+        return pa.array([], _TEXT)
+    if ids.type not in (pa.large_binary(), pa.uuid()):
+        return ids.cast(_TEXT)
+    return with_hyphens(hexadecimal(storage(ids)))
 
 
 def _with_parts(vertices: Vertices, local_type: pa.DataType) -> Vertices:
@@ -122,7 +138,7 @@ def _check_names(types: pa.Array, where: str) -> None:
 
 
 def _local_type_of_spelled(ids: pa.Array, name: str) -> pa.DataType:
-    text = _to_text(ids)
+    text = id_text(ids)
     for id in text.filter(pc.invert(pc.match_substring_regex(text, "^[^:]+:")))[:1].to_pylist():
         raise Error(
             f"Column {name!r} has the id {id!r}, without the type that the graph's other ids have. "
@@ -136,14 +152,11 @@ def _join(types: Any, ids: pa.Array) -> pa.Array:
     return pc.binary_join_element_wise(types, ids, pa.scalar(":", _TEXT))
 
 
-def _to_text(ids: pa.Array) -> pa.Array:
-    """Binary ids are hexadecimal, and UUIDs have their usual form."""
-    if not len(ids):
-        return pa.array([], _TEXT)
-    return hexadecimal(ids) if ids.type == pa.large_binary() else uuids_as_text(ids).cast(_TEXT)
-
-
 def _from_text(text: pa.Array, type: pa.DataType) -> pa.Array:
     if type == pa.uuid():
         return parse_uuids(text)
-    return from_hexadecimal(text) if type == pa.large_binary() else text.cast(type)
+    return (
+        from_hexadecimal(pc.replace_substring(text, "-", ""))
+        if type == pa.large_binary()
+        else text.cast(type)
+    )

@@ -4,13 +4,14 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from itertools import pairwise
 from operator import attrgetter, itemgetter
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from bsp_dask.errors import ProgramError
+from bsp_dask.graph.build.ranges import Missing
 from bsp_dask.graph.derive.repartition import repartition
 from bsp_dask.graph.layout import PartitionLayout
 from bsp_dask.graph.lookup import positions_in
@@ -21,7 +22,6 @@ from bsp_dask.kernels.sorting import order_by
 from bsp_dask.kernels.uuids import empty_table, table_of_rows
 from bsp_dask.runtime import Parts, Sized, each, exchange, persist
 
-Missing: TypeAlias = Literal["raise", "drop", "create"]
 # Tables by kind: "remove_edges", "remove_vertices", "add_vertices", "add_edges".
 Requests: TypeAlias = dict[str, list[pa.Table]]
 Handler: TypeAlias = Callable[..., dict[str, Any]]

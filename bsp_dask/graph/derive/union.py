@@ -7,12 +7,11 @@ import pyarrow as pa
 from bsp_dask.errors import Error
 from bsp_dask.graph.build.columns import EDGE_ROLES
 from bsp_dask.graph.build.shuffle import build
-from bsp_dask.graph.build.typed_ids import PARTS, common_local_type
+from bsp_dask.graph.build.typed_ids import PARTS, common_local_type, id_text
 from bsp_dask.graph.merging import Duplicates
 from bsp_dask.graph.notes import EdgeNotes
 from bsp_dask.graph.partitioned import Partitioned
 from bsp_dask.kernels.columns import whole
-from bsp_dask.kernels.uuids import hexadecimal, uuids_as_text
 from bsp_dask.runtime import concatenate, each
 
 
@@ -77,6 +76,5 @@ def _with_local_type(vertices: pa.Table, type: pa.DataType) -> pa.Table:
     ids = whole(vertices["local_id"])
     if ids.type == type:
         return vertices
-    text = hexadecimal(ids) if ids.type == pa.large_binary() else uuids_as_text(ids)
     at = vertices.column_names.index("local_id")
-    return vertices.set_column(at, "local_id", text.cast(pa.large_string()).cast(type))
+    return vertices.set_column(at, "local_id", id_text(ids).cast(type))

@@ -34,14 +34,14 @@ class DataFile:
 
 
 @dataclass(frozen=True)
-class Snapshot:
+class TableVersion:
     version: int
     selection: Selection
     columns: Mapping[str, Mapped]  # those that are kept or tested
     files: list[DataFile]
 
 
-def read_snapshot(log: Log, version: int | None, request: Request) -> Snapshot:
+def read_snapshot(log: Log, version: int | None, request: Request) -> TableVersion:
     with log.open("read" if version is None else f"read version {version} of", version) as table:
         log.require_readable(table)
         columns = _columns(table)
@@ -71,7 +71,7 @@ def read_snapshot(log: Log, version: int | None, request: Request) -> Snapshot:
             for n, (path, size) in enumerate(zip(paths, actions["size_bytes"].to_pylist()))
         ]
         files.sort(key=lambda each: each.file.path)
-        return Snapshot(table.version(), selection, {n: columns[n] for n in needed}, files)
+        return TableVersion(table.version(), selection, {n: columns[n] for n in needed}, files)
 
 
 def _columns(table: "DeltaTable") -> dict[str, Mapped]:

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from bsp_dask.errors import Error
-from bsp_dask.graph.build.columns import plain
 from bsp_dask.graph.conditions.compare import Comparison, passed
+from bsp_dask.graph.schemas import plain
 from bsp_dask.io.parquet import pandas_index
 from bsp_dask.io.parquet.footer import Footer, open_parquet
 

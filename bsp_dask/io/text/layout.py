@@ -61,7 +61,7 @@ def examine(file: File, request: Request, options: TextOptions) -> TextLayout | 
             "as in src=0, dst=1 (--src 0 --dst 1)."
         ) from None
     if selection.kept.get("dst") == names[0]:
-        form = form.turned()
+        form = form.transposed()
     bare = not (header or form.format) and options.header is None
     count = _possible_count(first) if bare and isinstance(request, EdgeRequest) else None
     return TextLayout(file, separator, names, header, skip, form, selection, count)

@@ -54,7 +54,7 @@ class TextSource(Source):
     def samples(self, guess: Guess) -> list[Piece]:
         first = self._layouts[0]
         whole = Span(first.file, self._options.encoding)
-        reader = _Reader(first, self._request, self._options.decimal, guess, whole)
+        reader = _TextReader(first, self._request, self._options.decimal, guess, whole)
         return [lambda: next(reader.blocks(Converter.table, HEAD // 10))]
 
     def check_counts(self, cores: int, guess: Guess, loaded: int | None) -> None:
@@ -65,7 +65,7 @@ class TextSource(Source):
         for layout in self._layouts:
             if layout.declared.num_rows is not None or layout.possible_count is not None:
                 readers = [one for one, _ in self._readers(layout, self._target(cores), guess)]
-                spans = gather(each("count-rows", _Reader.count, Each(readers)))
+                spans = gather(each("count-rows", _TextReader.count, Each(readers)))
                 check_counts(layout, *np.sum(spans, axis=0).tolist())
 
     def _target(self, cores: int) -> float:
@@ -75,9 +75,9 @@ class TextSource(Source):
 
     def _readers(
         self, layout: TextLayout, target: float, guess: Guess
-    ) -> Iterator[tuple["_Reader", int]]:
+    ) -> Iterator[tuple["_TextReader", int]]:
         """A reader for each span of a file, with the size of its text."""
-        reader = partial(_Reader, layout, self._request, self._options.decimal, guess)
+        reader = partial(_TextReader, layout, self._request, self._options.decimal, guess)
         whole, size = Span(layout.file, self._options.encoding), layout.file.size or 0
         if size <= target or not (whole.can_split and guess.split):
             yield reader(whole), size if whole.can_split else 4 * size
@@ -88,13 +88,13 @@ class TextSource(Source):
             yield reader(span), size // count
 
 
-def _read(readers: Sequence["_Reader"]) -> pa.Table:
+def _read(readers: Sequence["_TextReader"]) -> pa.Table:
     tables = (table for reader in readers for table in reader.blocks(Converter.table, BLOCK))
     return pa.concat_tables(tables, promote_options="default")  # some may declare no direction
 
 
 @dataclass(frozen=True)
-class _Reader:
+class _TextReader:
     layout: TextLayout
     request: Request
     decimal: str | None

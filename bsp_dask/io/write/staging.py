@@ -15,7 +15,7 @@ from fsspec.implementations.local import LocalFileSystem
 
 from bsp_dask.errors import Error
 from bsp_dask.graph.conditions.compare import is_text
-from bsp_dask.graph.inputs import require_frame, to_table
+from bsp_dask.graph.inputs import to_table
 from bsp_dask.graph.schemas import unify
 from bsp_dask.io.write.target import MARK, Target
 from bsp_dask.runtime import Each, Parts, each, gather
@@ -54,7 +54,8 @@ def _to_arrow(frame: pd.DataFrame) -> pa.Table:
     try:
         named = any(name is not None for name in frame.index.names)
         frame = frame.reset_index(drop=not named).rename(columns=str)
-        require_frame(frame, "results")
+        for name in frame.columns[frame.columns.duplicated()]:
+            raise ValueError(f"two columns are named {name!r}")
         table = to_table(frame, {name: name for name in frame})
         # pandas needs its metadata to keep integers with nulls from becoming floats, but it cannot
         # read back what it writes there for lists and structs.

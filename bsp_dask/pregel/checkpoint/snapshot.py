@@ -19,7 +19,7 @@ from bsp_dask.graph.layout import PartitionLayout
 from bsp_dask.graph.notes import EdgeNotes
 from bsp_dask.graph.partitioned import Partitioned
 from bsp_dask.kernels.sorting import offsets_of
-from bsp_dask.pregel.checkpoint.identity.job import PROGRAM, Record
+from bsp_dask.pregel.checkpoint.identity.job import PROGRAM, JobRecord
 from bsp_dask.pregel.checkpoint.identity.release_0_1 import LegacyRecord
 from bsp_dask.pregel.checkpoint.json_values import decode, decode_all, encode, encode_all
 from bsp_dask.pregel.result import Superstep
@@ -33,7 +33,7 @@ KIND, TOPOLOGY = "superstep", "topology"
 
 
 def write_snapshot(
-    store: Store, state: State, job: Record, edges: list[SavedFile] | None
+    store: Store, state: State, job: JobRecord, edges: list[SavedFile] | None
 ) -> Manifest:
     """Write the tables and commit them. `edges` are the topology's files, if already saved."""
     entry, tables, graph = store.new_entry(KIND, state.number), export(state), state.graph
@@ -77,10 +77,10 @@ def _write(
 class SavedStep(Superstep):
     """A superstep from a folder, which knows the job that computed it."""
 
-    _job: Record | None = None
+    _job: JobRecord | None = None
 
 
-def saved_job(step: Superstep | None) -> Record | None:
+def saved_job(step: Superstep | None) -> JobRecord | None:
     return step._job if isinstance(step, SavedStep) else None
 
 
@@ -94,9 +94,9 @@ class Snapshot:
         return self.manifest.content["superstep"]
 
     @cached_property
-    def job(self) -> Record:
+    def job(self) -> JobRecord:
         content = self.manifest.content
-        return (Record if "revisions" in content else LegacyRecord).of(content)
+        return (JobRecord if "revisions" in content else LegacyRecord).of(content)
 
     @property
     def changed_at(self) -> int | None:

@@ -10,7 +10,7 @@ from typing import Any, get_args
 import pyarrow as pa
 
 from bsp_dask.errors import ProgramError
-from bsp_dask.graph.derive.mutation import Missing
+from bsp_dask.graph.build.ranges import Missing
 from bsp_dask.graph.notes import EdgeNotes
 from bsp_dask.graph.partitioned import Partitioned
 from bsp_dask.kernels.columns import is_number

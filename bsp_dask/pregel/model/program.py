@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, TypeAlias, TypeVar
 
 from bsp_dask.errors import ProgramError
-from bsp_dask.graph.derive.mutation import Missing
+from bsp_dask.graph.build.ranges import Missing
 from bsp_dask.graph.layout import Direction
 from bsp_dask.pregel.model.reducers import Combiner, Extreme, Message
 from bsp_dask.pregel.model.types import is_basic

@@ -20,7 +20,9 @@ def with_edge_values(state: State, names: set[str]) -> State:
     assigned = state.partitions.view(attrgetter("edge_columns"))
     edges = each("edge-values", Adjacency.with_columns, graph.edges, assigned)
     if not graph.layout.directed:
-        edges = each("mirror", _mirror, graph.vertices, graph.edges, edges, graph.turned(edges))
+        edges = each(
+            "mirror", _mirror, graph.vertices, graph.edges, edges, graph.reversed_edges(edges)
+        )
     schema = pa.schema(f.with_nullable(fields[f.name].nullable) for f in graph.edge_schema)
     graph = graph.with_edges(persist(edges), schema, names)
     return replace(state, graph=graph, changed_at=state.number)

@@ -1,6 +1,7 @@
 import uuid
 from decimal import Decimal
 
+import duckdb
 import networkx as nx
 import pandas as pd
 import polars as pl
@@ -226,3 +227,26 @@ def test_an_error_about_ids_names_the_files(tmp_path):
     pl.DataFrame({"id": [1]}).write_parquet(listed)
     with pytest.raises(bsp.Error, match=r"e\.parquet with .*v\.parquet: Column 'dst'"):
         bsp.read_graph(edges, vertices=listed)
+
+
+def test_partitions_share_the_edges_evenly_when_some_are_dropped():
+    hubs = pd.DataFrame(
+        {"src": [n % 50 for n in range(10_000)], "dst": [n % 49 for n in range(10_000)]}
+    )
+    graph = bsp.Graph(hubs, pd.DataFrame({"id": range(1, 200)}), missing="drop", npartitions=2)
+    assert min(graph.edges.map_partitions(len).compute()) > 4_000
+
+
+def test_a_uuid_is_one_vertex_though_polars_reads_it_as_binary(tmp_path):
+    path = tmp_path / "logins.parquet"
+    duckdb.sql(f"copy (select uuid() src, 7::int dst) to '{path}'")
+    graphs = (
+        bsp.read_graph(path, types=("a", "b")),
+        bsp.Graph(pl.read_parquet(path), types=("a", "b")),
+    )
+    assert bsp.union(*graphs).num_vertices == 2
+
+
+def test_local_ids_of_several_integer_widths_are_int64():
+    graph = bsp.Graph(RATINGS.astype({"user": "int32"}), **ENDS)
+    assert graph.vertices.compute()["local_id"].dtype == "int64"

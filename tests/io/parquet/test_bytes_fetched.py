@@ -6,8 +6,8 @@ import s3fs
 from werkzeug.serving import WSGIRequestHandler
 
 from bsp_dask.io import read_graph
-from bsp_dask.io.exchange.document import recognise
 from bsp_dask.io.files import find
+from bsp_dask.io.interchange.document import recognise
 from bsp_dask.io.text.lines import HEAD
 
 ROWS, GROUP = 40_000, 10_000

@@ -39,17 +39,17 @@ class Job:
                 raise refusal(f"The parameter {name!r}", program, why) from None
         self._first_code = None if is_built_in(type(program)) else _code_of(program)
 
-    def record(self, finished: bool) -> "Record":
+    def record(self, finished: bool) -> "JobRecord":
         code = []
         if finished and self._first_code:
             # A run may fill a global cache, which changes the hash. A retry in a new process has
             # the hash from before the run, and a retry in this process the one from after it.
             code = sorted({self._first_code, _code_of(self.program)})
-        return Record(self.identity, _revisions(self.program), finished, code)
+        return JobRecord(self.identity, _revisions(self.program), finished, code)
 
 
 @dataclass(frozen=True)
-class Record:
+class JobRecord:
     """What a manifest says about its job. The fields are keys of the manifest."""
 
     identity: dict[str, str]

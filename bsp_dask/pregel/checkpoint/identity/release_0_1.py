@@ -30,7 +30,13 @@ from bsp_dask.pregel.checkpoint.identity.describe import (
     fields_of,
     is_spelled_by_fields,
 )
-from bsp_dask.pregel.checkpoint.identity.job import PARAMETER, PROGRAM, Job, Record, is_of_program
+from bsp_dask.pregel.checkpoint.identity.job import (
+    PARAMETER,
+    PROGRAM,
+    Job,
+    JobRecord,
+    is_of_program,
+)
 from bsp_dask.pregel.model.program import Call, Program
 
 # Release 0.1 did not record that a run had finished, but these built-ins ended in a phase that
@@ -51,7 +57,7 @@ _EXACT_REPR = (
 )
 
 
-class LegacyRecord(Record):
+class LegacyRecord(JobRecord):
     @classmethod
     def of(cls, manifest: Mapping[str, Any]) -> Self:
         identity, last = manifest["identity"], manifest["history"][-1]

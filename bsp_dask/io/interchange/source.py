@@ -17,16 +17,16 @@ import pyarrow.compute as pc
 from bsp_dask.errors import Error
 from bsp_dask.graph.build.columns import find_weight
 from bsp_dask.graph.conditions.compare import EXACT_FLOATS, Comparison, is_text, passed
-from bsp_dask.io.exchange.contents import ENDS, Contents
-from bsp_dask.io.exchange.document import BLANK, JSON_LINES, WORKBOOK, content, reading
-from bsp_dask.io.exchange.gml import gml
-from bsp_dask.io.exchange.json_formats import json_lines, node_link
-from bsp_dask.io.exchange.pajek import pajek
-from bsp_dask.io.exchange.workbook import open_workbooks
-from bsp_dask.io.exchange.xml_graphs import gexf, graphml
 from bsp_dask.io.files import File
 from bsp_dask.io.folders import folder_types, with_outer_folders
 from bsp_dask.io.guess import Guess, WrongGuess
+from bsp_dask.io.interchange.contents import ENDS, Contents
+from bsp_dask.io.interchange.document import BLANK, JSON_LINES, WORKBOOK, content, reading
+from bsp_dask.io.interchange.gml import gml
+from bsp_dask.io.interchange.json_formats import json_lines, node_link
+from bsp_dask.io.interchange.pajek import pajek
+from bsp_dask.io.interchange.workbook import open_workbooks
+from bsp_dask.io.interchange.xml_graphs import gexf, graphml
 from bsp_dask.io.selection import EdgeRequest, FileColumns, Request, Selection, require_alike
 from bsp_dask.io.source import Declared, Piece, Source
 from bsp_dask.io.text import values
@@ -44,7 +44,7 @@ _READERS: dict[str, Callable[[bytes, str | None], Contents]] = {
 _ID_TYPES = ("int64", "uint64", "string")  # from narrow to wide
 
 
-def open_exchange(
+def open_interchange(
     files: Sequence[File], formats: Sequence[str | None], request: Request, options: TextOptions
 ) -> Source:
     """`formats` has the format of each file, of which at least one is an exchange format."""
@@ -62,14 +62,14 @@ def open_exchange(
         raise Error(f"{file} is a graph in {format}, but vertices= (--vertices) takes a table.")
     types = folder_types(files)
     found = gather(each("read-head", _examine, Each(files), format, request, options, types))
-    source = _ExchangeSource([rows for rows, _, _ in found])
+    source = _DocumentSource([rows for rows, _, _ in found])
     _, vertices, source.declared = found[0]
-    source.vertices = _ExchangeSource([vertices]) if vertices else None
+    source.vertices = _DocumentSource([vertices]) if vertices else None
     return source
 
 
-class _ExchangeSource(Source):
-    def __init__(self, readers: Sequence["_Reader"]) -> None:
+class _DocumentSource(Source):
+    def __init__(self, readers: Sequence["_DocumentReader"]) -> None:
         require_alike([one.file for one in readers], [one.selection for one in readers])
         self._readers = readers
         self.format, self.selection = readers[0].format, readers[0].selection
@@ -80,7 +80,7 @@ class _ExchangeSource(Source):
 
 
 @dataclass(frozen=True)
-class _Reader:
+class _DocumentReader:
     """Reads one table of one file."""
 
     file: File
@@ -133,7 +133,7 @@ class _Reader:
                 table = table.append_column(key, pa.repeat(constant, len(table)))
         return table
 
-    def narrowest_ids(self, table: pa.Table) -> "_Reader":
+    def narrowest_ids(self, table: pa.Table) -> "_DocumentReader":
         """Learn whether the ids are strings, which saves the load a second start."""
         ids = [self._id_text(table, self.selection.kept[role]) for role in self.roles]
         return replace(self, has_string_ids=any(_fit(text)[0] == "string" for text in ids))
@@ -193,7 +193,7 @@ def _examine(
     request: Request,
     options: TextOptions,
     types: Mapping[str, pa.DataType],
-) -> tuple[_Reader, _Reader | None, Declared]:
+) -> tuple[_DocumentReader, _DocumentReader | None, Declared]:
     """The readers of a file's rows and of its vertices, and what it declares."""
     contents, digest = _load(file, format, options)
     rows, vertices = contents.rows, contents.vertices
@@ -202,7 +202,7 @@ def _examine(
     file = with_outer_folders(file, request, rows.column_names)
     first = [list(row.values()) for row in rows.slice(0, 3).to_pylist()]
     selection = request.select(FileColumns(file, rows.column_names, lambda: first))
-    reader = _Reader(file, format, options, digest, types, selection, request)
+    reader = _DocumentReader(file, format, options, digest, types, selection, request)
     reader = reader.narrowest_ids(reader.with_folders(rows))
     if vertices is None:
         return reader, None, Declared()

@@ -2,8 +2,8 @@
 
 import re
 
-from bsp_dask.io.exchange.contents import KEY, Contents, of_graph
-from bsp_dask.io.exchange.document import decode
+from bsp_dask.io.interchange.contents import KEY, Contents, of_graph
+from bsp_dask.io.interchange.document import decode
 
 _SPELLINGS = re.compile(
     r'(?P<string>"[^"]*")|#.*|(?P<graph>\bgraph\s*\[)'

@@ -10,8 +10,8 @@ import pyarrow.json
 
 from bsp_dask.errors import Error
 from bsp_dask.graph.conditions.compare import EXACT_FLOATS
-from bsp_dask.io.exchange.contents import KEY, Contents, Record, columns_of, of_graph
-from bsp_dask.io.exchange.document import decode
+from bsp_dask.io.interchange.contents import KEY, Contents, Record, columns_of, of_graph
+from bsp_dask.io.interchange.document import decode
 
 
 def node_link(data: bytes, encoding: str | None) -> Contents:

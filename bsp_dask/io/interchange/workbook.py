@@ -10,9 +10,9 @@ from functools import partial
 from typing import IO, Any
 
 from bsp_dask.errors import Error
-from bsp_dask.io.exchange.document import WORKBOOK, check_size, content, reading
 from bsp_dask.io.files import File
 from bsp_dask.io.guess import Guess
+from bsp_dask.io.interchange.document import WORKBOOK, check_size, content, reading
 from bsp_dask.io.selection import EdgeRequest, Request, VertexRequest
 from bsp_dask.io.source import Piece, Source
 from bsp_dask.io.text.options import TextOptions

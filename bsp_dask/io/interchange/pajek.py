@@ -8,8 +8,8 @@ import re
 import shlex
 
 from bsp_dask.errors import Error
-from bsp_dask.io.exchange.contents import Contents, of_graph
-from bsp_dask.io.exchange.document import decode
+from bsp_dask.io.interchange.contents import Contents, of_graph
+from bsp_dask.io.interchange.document import decode
 
 MAX_VERTICES = 2_000_000  # a few bytes can declare more than a task holds
 

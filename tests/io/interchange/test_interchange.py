@@ -14,7 +14,7 @@ import pytest
 
 from bsp_dask.errors import Error
 from bsp_dask.io import read_graph
-from bsp_dask.io.exchange.document import MAX_BYTES
+from bsp_dask.io.interchange.document import MAX_BYTES
 from tests.io.graphs import edges, ids, read, save
 
 ROWS = [(1, 2, 0.5), (2, 3, 1e-05), (3, 1, 4.0)]

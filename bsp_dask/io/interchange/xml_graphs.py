@@ -14,8 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bsp_dask.errors import Error
-from bsp_dask.io.exchange.contents import ENDS, KEY, Contents, of_graph
-from bsp_dask.io.exchange.document import decode
+from bsp_dask.io.interchange.contents import ENDS, KEY, Contents, of_graph
+from bsp_dask.io.interchange.document import decode
 
 _TYPES = {
     **dict.fromkeys(("byte", "short", "int", "integer", "long"), pa.int64()),
