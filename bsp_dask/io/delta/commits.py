@@ -28,7 +28,7 @@ class Added:
 def last_write(table: "DeltaTable") -> str | None:
     """The id of our write whose rows the table holds, unless anyone else has changed it since."""
     changes = (commit for commit in table.history() if commit.get("operation") not in _MAINTENANCE)
-    return next(changes, {}).get(_MARK)
+    return next((commit.get(_MARK) for commit in changes), None)
 
 
 def commit(
