@@ -21,7 +21,7 @@ def describe(graph: Partitioned) -> tuple[pd.Series, np.ndarray]:
     layout, weighted = graph.layout, "weight" in graph.edge_schema.names
     in_degrees = exchange("degrees", each("count", _in_degrees, graph.edges), layout.npartitions)
     parts = pd.DataFrame(
-        gather(each("describe", _measure, graph.vertices, graph.edges, in_degrees))
+        gather(each("measure", _measure, graph.vertices, graph.edges, in_degrees))
     )
     histogram = np.sum([*parts["histogram"]], axis=0)
     figures = {

@@ -91,14 +91,14 @@ class Slow(bsp.Program):
 
 
 def test_losing_the_cluster_while_the_result_is_written_is_survived(cli, monkeypatch):
-    assemble = output._assemble
+    stage = output.stage
 
     def after_a_kill(*arguments):
-        monkeypatch.setattr(output, "_assemble", assemble)
+        monkeypatch.setattr(output, "stage", stage)
         get_client().restart()  # kills the worker, and leaves Dask no way to compute it again
-        return assemble(*arguments)
+        return stage(*arguments)
 
-    monkeypatch.setattr(output, "_assemble", after_a_kill)
+    monkeypatch.setattr(output, "stage", after_a_kill)
     links = DATA / "links.parquet"
     result = cli("run pagerank --workers 1 --checkpoint ck -o out", links)
     assert "resuming after" in result.stderr
