@@ -20,9 +20,7 @@ def describe(graph: Partitioned) -> tuple[pd.Series, np.ndarray]:
     """The figures by name, and how many vertices have a degree of each bit length."""
     layout, weighted = graph.layout, "weight" in graph.edge_schema.names
     in_degrees = exchange("degrees", each("count", _in_degrees, graph.edges), layout.npartitions)
-    parts = pd.DataFrame(
-        gather(each("measure", _measure, graph.vertices, graph.edges, in_degrees))
-    )
+    parts = pd.DataFrame(gather(each("measure", _measure, graph.vertices, graph.edges, in_degrees)))
     histogram = np.sum([*parts["histogram"]], axis=0)
     figures = {
         "vertices": layout.num_vertices,
