@@ -52,7 +52,7 @@ class Adjacency(Sized):
     def with_columns(self, columns: Columns) -> Adjacency:
         """Replace columns. Parallel edges are sorted again, as they are after a restart."""
         columns, rows = self.columns | columns, owners(self.offsets)
-        if columns and len(repeats := _repeats(rows, self.slots)):
+        if columns and len(repeats := repeated_edges(rows, self.slots)):
             columns = _order_repeats(rows, self.slots, columns, repeats)
         weights = self.pull_weights
         if columns.get("weight") is not self.columns.get("weight"):
@@ -109,7 +109,7 @@ def assemble(
 
     disputed: set[str] = set()
     if not ordered and (rules is not None or columns):
-        repeats = _repeats(rows, slots)
+        repeats = repeated_edges(rows, slots)
         if len(repeats) and columns:
             columns = _order_repeats(rows, slots, columns, repeats)
         if rules or (rules is not None and len(repeats)):
@@ -129,7 +129,8 @@ def assemble(
     return Adjacency(offsets, slots, columns, bounds, routes, *pulled, frozenset(disputed))
 
 
-def _repeats(rows: np.ndarray, slots: np.ndarray) -> np.ndarray:
+def repeated_edges(rows: np.ndarray, slots: np.ndarray) -> np.ndarray:
+    """The positions of the sorted edges that have the same ends as the edge before."""
     return np.flatnonzero((slots[1:] == slots[:-1]) & (rows[1:] == rows[:-1])) + 1
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 from dask.sizeof import sizeof
 
-from bsp_dask.graph.adjacency import Adjacency
+from bsp_dask.graph.adjacency import Adjacency, repeated_edges
 from bsp_dask.graph.layout import Vertices
 from bsp_dask.graph.partitioned import Partitioned, ascending
 from bsp_dask.kernels.columns import take
@@ -19,7 +19,10 @@ from bsp_dask.runtime import each, exchange, gather
 def describe(graph: Partitioned) -> tuple[pd.Series, np.ndarray]:
     """The figures by name, and how many vertices have a degree of each bit length."""
     layout, weighted = graph.layout, "weight" in graph.edge_schema.names
-    in_degrees = exchange("degrees", each("count", _in_degrees, graph.edges), layout.npartitions)
+    in_degrees = None  # an undirected graph holds each edge at both ends, and needs no exchange
+    if layout.directed:
+        counts = each("count", _in_degrees, graph.edges)
+        in_degrees = exchange("degrees", counts, layout.npartitions)
     parts = pd.DataFrame(gather(each("measure", _measure, graph.vertices, graph.edges, in_degrees)))
     histogram = np.sum([*parts["histogram"]], axis=0)
     figures = {
@@ -70,13 +73,15 @@ def _in_degrees(edges: Adjacency) -> dict[int, tuple[np.ndarray, np.ndarray]]:
 
 
 def _measure(
-    vertices: Vertices, edges: Adjacency, in_degrees: dict[int, tuple[np.ndarray, np.ndarray]]
+    vertices: Vertices,
+    edges: Adjacency,
+    in_degrees: dict[int, tuple[np.ndarray, np.ndarray]] | None,
 ) -> dict[str, Any]:
     rows, slots = owners(edges.offsets), edges.slots
     loops = rows[take(edges.slot_keys(vertices.layout) - vertices.start, slots) == rows]
     degrees = np.diff(edges.offsets).astype(np.int64)
     weights = edges.columns.get("weight", np.empty(0))
-    if vertices.layout.directed:
+    if in_degrees is not None:
         for at, counts in in_degrees.values():
             degrees[at] += counts
     else:  # an edge is held at both ends, but a loop only once
@@ -85,7 +90,7 @@ def _measure(
     weights = pd.Series(weights)
     return {
         "loops": len(loops),
-        "repeats": np.count_nonzero((rows[1:] == rows[:-1]) & (slots[1:] == slots[:-1])),
+        "repeats": len(repeated_edges(rows, slots)),
         "histogram": np.bincount(np.frexp(degrees)[1], minlength=65),
         "min_degree": degrees.min() if len(degrees) else 0,
         "max_degree": degrees.max(initial=0),

@@ -52,6 +52,12 @@ class File:
         with reporting(f"read {self}"), self.fs.open(self.path, "rb", **options) as stream:
             yield stream
 
+    def replaced_error(self) -> Error:
+        return Error(
+            f"The input changed: {self} was replaced after read_graph first opened it. "
+            "Restore the file, or read the graph again."
+        )
+
     def beside(self, suffix: str) -> "File | None":
         """The file of the same name with another suffix, if there is one."""
         path = self.path.rpartition(".")[0] + suffix

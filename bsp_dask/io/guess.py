@@ -11,6 +11,8 @@ import pyarrow as pa
 
 from bsp_dask.graph.build.chunks import Abort
 
+ID_TYPES = ("int64", "uint64", "string")  # from narrow to wide
+
 
 @dataclass(frozen=True)
 class Guess:

@@ -19,7 +19,7 @@ from bsp_dask.graph.build.columns import find_weight
 from bsp_dask.graph.conditions.compare import EXACT_FLOATS, Comparison, is_text, passed
 from bsp_dask.io.files import File
 from bsp_dask.io.folders import folder_types, with_outer_folders
-from bsp_dask.io.guess import Guess, WrongGuess
+from bsp_dask.io.guess import ID_TYPES, Guess, WrongGuess
 from bsp_dask.io.interchange.contents import ENDS, Contents
 from bsp_dask.io.interchange.document import BLANK, JSON_LINES, WORKBOOK, content, reading
 from bsp_dask.io.interchange.gml import gml
@@ -41,7 +41,6 @@ _READERS: dict[str, Callable[[bytes, str | None], Contents]] = {
     "node-link JSON": node_link,
     JSON_LINES: json_lines,
 }
-_ID_TYPES = ("int64", "uint64", "string")  # from narrow to wide
 
 
 def open_interchange(
@@ -99,10 +98,7 @@ class _DocumentReader:
     def read(self, guess: Guess) -> pa.Table:
         contents, digest = _load(self.file, self.format, self.options)
         if digest != self.digest:
-            raise Error(
-                f"The input changed: {self.file} was replaced after read_graph first opened it. "
-                "Restore the file, or read the graph again."
-            )
+            raise self.file.replaced_error()
         table = self.with_folders(contents.rows if self.request else contents.vertices)
         kept, tested = self.selection.kept, self.selection.tested
         ids = {kept[role]: self._ids(table, kept[role], guess) for role in self.roles}
@@ -139,7 +135,7 @@ class _DocumentReader:
         return replace(self, has_string_ids=any(_fit(text)[0] == "string" for text in ids))
 
     def _ids(self, table: pa.Table, name: str, guess: Guess) -> pa.ChunkedArray:
-        guessed = guess.types.get("ids", _ID_TYPES[0])
+        guessed = guess.types.get("ids", ID_TYPES[0])
         kind, ids = _fit(self._id_text(table, name), guessed)
         if kind != guessed:
             raise WrongGuess(replace(guess, types={**guess.types, "ids": kind}))
@@ -173,9 +169,9 @@ class _DocumentReader:
         return weights
 
 
-def _fit(text: pa.ChunkedArray, least: str = _ID_TYPES[0]) -> tuple[str, pa.ChunkedArray]:
+def _fit(text: pa.ChunkedArray, least: str = ID_TYPES[0]) -> tuple[str, pa.ChunkedArray]:
     """The narrowest type from `least` on that holds these ids, and the ids in it."""
-    for kind in _ID_TYPES[_ID_TYPES.index(least) : -1]:
+    for kind in ID_TYPES[ID_TYPES.index(least) : -1]:
         with suppress(values.Unfit):
             return kind, values.ids(text, pa.type_for_alias(kind))
     return "string", text

@@ -6,7 +6,6 @@ from itertools import groupby
 import numpy as np
 import pyarrow as pa
 
-from bsp_dask.errors import Error
 from bsp_dask.graph.conditions.compare import Comparison, passed
 from bsp_dask.graph.schemas import plain
 from bsp_dask.io.parquet import pandas_index
@@ -59,10 +58,7 @@ def _read_stored(
         # With `pre_buffer`, neighbouring columns take one request.
         parquet, digest = open_parquet(stream, file, pre_buffer=file.fs.async_impl)
         if digest != footer.digest:
-            raise Error(
-                f"The input changed: {file} was replaced after read_graph first opened it. "
-                "Restore the file, or read the graph again."
-            )
+            raise file.replaced_error()
         if not names:
             return {}
         stored = [footer.stored_name(name) for name in names]

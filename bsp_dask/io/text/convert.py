@@ -12,14 +12,13 @@ import pyarrow.compute as pc
 
 from bsp_dask.graph.conditions.compare import EXACT_FLOATS, Comparison, passed
 from bsp_dask.io.direction import DIRECTION
-from bsp_dask.io.guess import Guess, WrongGuess
+from bsp_dask.io.guess import ID_TYPES, Guess, WrongGuess
 from bsp_dask.io.selection import Request
 from bsp_dask.io.text import values
 from bsp_dask.io.text.fields import LineBlock
 from bsp_dask.io.text.lines import LineError
 
 MAX_ID = 10_000  # characters
-_ID_TYPES = ("int64", "uint64", "string")
 _OTHER_TYPES = ("int64", "float64", "string")
 # Values that are refused where all other ids are integers.
 _STRAYS = [
@@ -128,7 +127,7 @@ class Converter:
             raise self._error(name, unfit.row, unfit.problem) from None
 
     def _guessed(
-        self, name: str, key: str = "ids", kinds: Sequence[str] = _ID_TYPES
+        self, name: str, key: str = "ids", kinds: Sequence[str] = ID_TYPES
     ) -> pa.ChunkedArray:
         """A column in the type that the guess has under `key`. `kinds` go from narrow to wide."""
         text, kind = self.text(name), self.guess.types.get(key, kinds[0])
