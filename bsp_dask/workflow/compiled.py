@@ -13,12 +13,14 @@ from bsp_dask.errors import ProgramError, SnapshotError
 from bsp_dask.runtime.cluster import release_slot
 from bsp_dask.runtime.watch.progress import watching
 from bsp_dask.workflow import edits
+from bsp_dask.workflow.diagram import Diagram
 from bsp_dask.workflow.node import background, callers_loop, refuse_to_block_nodes
 from bsp_dask.workflow.plan import WorkflowPlan
 from bsp_dask.workflow.run import Run, StreamChunk
 from bsp_dask.workflow.state import check_update
 from bsp_dask.workflow.thread import ParquetSaver, Thread, history
 from bsp_dask.workflow.types import START, Command, Interrupt, Values, listed, node_of
+from bsp_dask.workflow.unsupported import COMPILED, Refusing, refuse_arguments
 
 MODES = ("values", "updates", "custom")
 
@@ -33,8 +35,8 @@ class StateSnapshot(NamedTuple):
     created_at: str | None = None
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class CompiledGraph:
+@dataclass(eq=False, repr=False)
+class CompiledGraph(Refusing):
     """Runs on the active `distributed.Client`, else on threads.
 
     An input is a dict to start from, None to continue a thread, or `Command(resume=answer)`.
@@ -43,26 +45,53 @@ class CompiledGraph:
     plan: WorkflowPlan
     checkpointer: ParquetSaver | None
     name: str
+    diagram: Diagram
 
-    def invoke(self, input: Any, config: Values | None = None, **watch: Any) -> Values:
+    UNSUPPORTED = COMPILED
+
+    def invoke(
+        self,
+        input: Any,
+        config: Values | None = None,
+        *,
+        progress: Any = None,
+        report: Any = None,
+        **others: Any,
+    ) -> Values:
         """Run to the end or to an interrupt. `progress=` and `report=` are as for graphs."""
-        return _result(self._chunks(input, config or {}, Event(), **watch))
+        refuse_arguments("invoke", others)
+        return _result(self._chunks(input, config or {}, Event(), progress, report))
 
-    async def ainvoke(self, input: Any, config: Values | None = None, **watch: Any) -> Values:
+    async def ainvoke(
+        self,
+        input: Any,
+        config: Values | None = None,
+        *,
+        progress: Any = None,
+        report: Any = None,
+        **others: Any,
+    ) -> Values:
         """`invoke`, leaving the event loop free. Once cancelled, it starts no more tasks."""
+        refuse_arguments("ainvoke", others)
         release_slot()
         stop, token = Event(), callers_loop.set(asyncio.get_running_loop())
         try:
-            chunks = self._chunks(input, config or {}, stop, **watch)
+            chunks = self._chunks(input, config or {}, stop, progress, report)
             return await asyncio.wrap_future(background(_result, chunks))
         finally:
             stop.set()
             callers_loop.reset(token)
 
     def stream(
-        self, input: Any, config: Values | None = None, *, stream_mode: Any = "updates"
+        self,
+        input: Any,
+        config: Values | None = None,
+        *,
+        stream_mode: Any = "updates",
+        **others: Any,
     ) -> Iterator[Any]:
         """Yield chunks as they come. For a list of modes, yield `(mode, chunk)`."""
+        refuse_arguments("stream", others)
         if not (modes := set(listed(stream_mode))) <= set(MODES):
             raise ProgramError(f"stream_mode is one or several of {MODES}, not {stream_mode!r}.")
         with closing(self._chunks(input, config or {}, Event(), progress=False)) as chunks:
@@ -70,16 +99,26 @@ class CompiledGraph:
                 if mode in modes:
                     yield deepcopy(chunk if isinstance(stream_mode, str) else (mode, chunk))
 
-    def get_state(self, config: Values) -> StateSnapshot:
+    def get_graph(self, config: Values | None = None, **others: Any) -> Diagram:
+        """The nodes and edges, which `draw_mermaid()` draws. They do not depend on `config`."""
+        refuse_arguments("get_graph", others)
+        return self.diagram
+
+    def get_state(self, config: Values, **others: Any) -> StateSnapshot:
         """The thread's newest checkpoint, or the one that `config` names."""
+        refuse_arguments("get_state", others)
         return next(self.get_state_history(config), StateSnapshot(config, {}))
 
-    def get_state_history(self, config: Values) -> Iterator[StateSnapshot]:
+    def get_state_history(self, config: Values, **others: Any) -> Iterator[StateSnapshot]:
         """The thread's checkpoints, newest first."""
+        refuse_arguments("get_state_history", others)
         return (self._snapshot(thread, config) for thread in history(*self._locate(config)))
 
-    def update_state(self, config: Values, values: Any, as_node: str | None = None) -> Values:
+    def update_state(
+        self, config: Values, values: Any, as_node: str | None = None, **others: Any
+    ) -> Values:
         """Write through the reducers into a new checkpoint, and return its config."""
+        refuse_arguments("update_state", others)
         check_update("update_state", values, self.plan.schema.reducers)
         edits.update(self.plan, thread := self._claim(config), values, as_node)
         return self._snapshot(thread, config).config

@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from bsp_dask.errors import NotConverged, ProgramError
 
 START, END = "__start__", "__end__"
 
 Values = dict[str, Any]
+Targets = TypeVar("Targets")  # `Command[Literal["a", "b"]]` tells a diagram where a node may go
 # A task's index in its superstep. In a subgraph: its parent's path, the subgraph's step, its index.
 TaskPath = tuple[int, ...]
 # Of a finished task: its node, its update, and where it says to go besides its edges.
@@ -32,7 +33,7 @@ class Send:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Command:
+class Command(Generic[Targets]):
     """From a node, an `update` and where to `goto`. From a caller, the answer to an interrupt."""
 
     update: Values | None = None
