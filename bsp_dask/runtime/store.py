@@ -160,11 +160,22 @@ class Store:
         # Listing before the check means that no file of a later claimant is on the list.
         stale = [p for p in self._list() if p not in needed and p.partition("-")[0] in kinds]
         self.check_claim()
-        for path in sorted(stale, key=lambda path: not path.endswith(".json")):
+        # Manifests go first, the oldest first, so a kill never makes an older entry the newest.
+        self._delete(sorted(stale, key=lambda path: (not path.endswith(".json"), path)))
+
+    def release(self) -> None:
+        """Give up the claim, and remove a local folder if nothing else is in it."""
+        self._delete([_OWNER])
+        if isinstance(self.fs, LocalFileSystem):
+            with suppress(OSError):
+                self.fs.rmdir(self.root)
+
+    def _delete(self, paths: list[str]) -> None:
+        for path in paths:
             with _reporting(f"delete {path} in {self.url}"), suppress(FileNotFoundError):
                 self.fs.rm_file(f"{self.root}/{path}")
         if isinstance(self.fs, LocalFileSystem):
-            folders = {path.rsplit("/", depth)[0] for path in stale for depth in (1, 2)}
+            folders = {path.rsplit("/", depth)[0] for path in paths for depth in (1, 2)}
             for folder in sorted(folders, reverse=True):
                 with suppress(OSError):
                     self.fs.rmdir(f"{self.root}/{folder}")
@@ -193,6 +204,35 @@ class Store:
     def _put(self, path: str, data: bytes) -> None:
         with _reporting(f"write {path} in {self.url}"):
             put(self.fs, f"{self.root}/{path}", data)
+
+
+class MemoryStore(Store):
+    """The same files in a dict, by path. `name` stands for the URL in messages."""
+
+    def __init__(self, name: str, files: dict[str, bytes]):
+        self.url, self._files, self._token = name, files, uuid.uuid4().hex
+
+    def exists(self) -> bool:
+        return bool(self._files)
+
+    def release(self) -> None:
+        self._delete([_OWNER])
+
+    def _delete(self, paths: list[str]) -> None:
+        for path in paths:
+            self._files.pop(path, None)
+
+    def _list(self) -> list[str]:
+        return [path for path in list(self._files) if path != _OWNER]
+
+    def _get(self, path: str) -> bytes:
+        try:
+            return self._files[path]
+        except KeyError:
+            raise Damaged(f"{path} in {self.url} is missing") from None
+
+    def _put(self, path: str, data: bytes) -> None:
+        self._files[path] = data
 
 
 def _digest(body: Mapping[str, Any]) -> str:

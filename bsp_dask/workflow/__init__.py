@@ -1,8 +1,10 @@
 """Workflows in LangGraph's spelling, whose supersteps run across a Dask cluster."""
 
+from bsp_dask.workflow.channels import BinaryOperatorAggregate, LastValue, Overwrite
 from bsp_dask.workflow.graph import StateGraph
+from bsp_dask.workflow.messages import REMOVE_ALL_MESSAGES, MessagesState, add_messages
 from bsp_dask.workflow.node import RetryPolicy, get_stream_writer, interrupt
-from bsp_dask.workflow.thread import ParquetSaver
+from bsp_dask.workflow.savers import InMemorySaver, MemorySaver, ParquetSaver
 from bsp_dask.workflow.types import (
     END,
     START,
@@ -14,14 +16,22 @@ from bsp_dask.workflow.types import (
 
 __all__ = [
     "END",
+    "REMOVE_ALL_MESSAGES",
     "START",
+    "BinaryOperatorAggregate",
     "Command",
     "GraphRecursionError",
+    "InMemorySaver",
     "InvalidUpdateError",
+    "LastValue",
+    "MemorySaver",
+    "MessagesState",
+    "Overwrite",
     "ParquetSaver",
     "RetryPolicy",
     "Send",
     "StateGraph",
+    "add_messages",
     "get_stream_writer",
     "interrupt",
 ]

@@ -17,8 +17,9 @@ from bsp_dask.workflow.diagram import Diagram
 from bsp_dask.workflow.node import background, callers_loop, refuse_to_block_nodes
 from bsp_dask.workflow.plan import WorkflowPlan
 from bsp_dask.workflow.run import Run, StreamChunk
-from bsp_dask.workflow.state import check_update
-from bsp_dask.workflow.thread import ParquetSaver, Thread, history
+from bsp_dask.workflow.savers import Saver
+from bsp_dask.workflow.state import as_update
+from bsp_dask.workflow.thread import Thread, history
 from bsp_dask.workflow.types import START, Command, Interrupt, Values, listed, node_of
 from bsp_dask.workflow.unsupported import COMPILED, Refusing, refuse_arguments
 
@@ -43,7 +44,7 @@ class CompiledGraph(Refusing):
     """
 
     plan: WorkflowPlan
-    checkpointer: ParquetSaver | None
+    checkpointer: Saver | None
     name: str
     diagram: Diagram
 
@@ -119,7 +120,7 @@ class CompiledGraph(Refusing):
     ) -> Values:
         """Write through the reducers into a new checkpoint, and return its config."""
         refuse_arguments("update_state", others)
-        check_update("update_state", values, self.plan.schema.reducers)
+        values = as_update(values, self.plan.schema.reducers, "update_state")
         edits.update(self.plan, thread := self._claim(config), values, as_node)
         return self._snapshot(thread, config).config
 
@@ -129,7 +130,7 @@ class CompiledGraph(Refusing):
         refuse_to_block_nodes()
         release_slot()
         if fresh := not isinstance(input, Command | None):
-            check_update("The input", input, self.plan.schema.reducers)
+            input = as_update(input, self.plan.schema.reducers, "The input")
         thread = Thread(None) if fresh and not self.checkpointer else self._claim(config)
         run = Run(self.plan, thread, config, stop)
         if fresh:

@@ -10,8 +10,8 @@ from bsp_dask.workflow.compiled import CompiledGraph
 from bsp_dask.workflow.diagram import Diagram, Edge, annotated_targets, conditional_edges
 from bsp_dask.workflow.node import Node, RetryPolicy
 from bsp_dask.workflow.plan import WorkflowPlan
+from bsp_dask.workflow.savers import Saver, check_saver
 from bsp_dask.workflow.state import Schema
-from bsp_dask.workflow.thread import ParquetSaver
 from bsp_dask.workflow.types import END, START, listed
 from bsp_dask.workflow.unsupported import BUILDER, Refusing, refuse_arguments
 
@@ -105,11 +105,10 @@ class StateGraph(Refusing):
         return self.add_edge(key, END)
 
     def compile(
-        self, checkpointer: ParquetSaver | None = None, *, name: str = "workflow", **others: Any
+        self, checkpointer: Saver | None = None, *, name: str = "workflow", **others: Any
     ) -> CompiledGraph:
         refuse_arguments("compile", others)
-        if not isinstance(checkpointer, ParquetSaver | None):
-            raise ProgramError(f"Give a ParquetSaver as the checkpointer, not {checkpointer!r}.")
+        check_saver(checkpointer)
         plan = WorkflowPlan(self._schema, self._output, {**self._nodes}, [*self._edges], {})
         sources = set()
         for starts, end in self._edges:

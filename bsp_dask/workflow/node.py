@@ -15,7 +15,8 @@ from itertools import count
 from typing import Any
 
 from bsp_dask.errors import Error, ProgramError
-from bsp_dask.workflow.state import check_update, copied
+from bsp_dask.workflow.copying import copied
+from bsp_dask.workflow.state import as_update
 from bsp_dask.workflow.types import Command, Values, listed
 
 _BUGS = (ArithmeticError, AssertionError, AttributeError, Error, ImportError, LookupError,
@@ -109,8 +110,7 @@ class Node:
             if stop.wait(pause):
                 return None
         update, goto = (result.update, result.goto) if isinstance(result, Command) else (result, ())
-        check_update(f"Node {self.name!r}", update, self.keys)
-        return update, goto
+        return as_update(update, self.keys, f"Node {self.name!r}"), goto
 
     def _attempt(self, arg: Any) -> Any:
         if self.timeout is None:

@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from bsp_dask.errors import ProgramError
+from bsp_dask.workflow.copying import copied
 from bsp_dask.workflow.node import Node, resolve
-from bsp_dask.workflow.state import Schema, copied
+from bsp_dask.workflow.state import Schema
 from bsp_dask.workflow.types import END, START, Send, Stage, TaskResult, Values, listed, node_of
 
 Successor = str | Send
-Router = tuple[Callable[[Values], Any], Mapping[Any, str] | None]
+Router = tuple[Callable[[Any], Any], Mapping[Any, str] | None]
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,7 @@ class WorkflowPlan:
     def _route(self, node: str, values: Values) -> list[Successor]:
         targets = []
         for router, names in self.routers.get(node, ()):
-            for choice in listed(resolve(router(values))):
+            for choice in listed(resolve(router(self.schema.view(values)))):
                 if names is None or isinstance(choice, Send):
                     targets.append(choice)
                 elif choice in names:

@@ -118,15 +118,15 @@ class Run:
         journal = self.thread.journal
         for index, target in enumerate(stage.tasks):
             path, name = (*at, index), node_of(target)
-            arg = target.arg if isinstance(target, Send) else stage.values
             if ("done", path) in journal:
                 continue
+            arg = target.arg if isinstance(target, Send) else plan.schema.view(stage.values)
             if name == START:
                 journal["done", path] = arg, ()
             elif isinstance(node := plan.nodes[name], Node):
                 tasks.append((path, prefix + name, arg, journal.get(("answers", path), ())))
             else:
-                inner = journal.get(("frame", path)) or node.begin(node.schema.pick(arg))
+                inner = journal.get(("frame", path)) or node.begin(node.schema.take(arg))
                 while inner.tasks:
                     self._check_limit(inner.step, inner)
                     if ready := self._ready(node, inner, (*path, inner.step), f"{prefix}{name}|"):

@@ -7,12 +7,9 @@ be applied twice. In a store, a checkpoint is an entry `state-<number>` with the
 
 from __future__ import annotations
 
-import hashlib
-import os
-import re
 import time
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -34,19 +31,6 @@ KINDS = {
     "frame": "the input of a task",
 }
 EncodedRows = list[tuple[str, bytes]]
-
-
-@dataclass(frozen=True)
-class ParquetSaver:
-    """Keeps checkpoints in a folder or at an fsspec URL. Only the driver needs to reach it."""
-
-    url: str | os.PathLike[str]
-    storage_options: Mapping[str, Any] | None = field(default=None, repr=False)
-
-    def open(self, thread_id: Any) -> Store:
-        readable = re.sub(r"[^A-Za-z0-9]+", "_", str(thread_id))[:40]
-        digest = hashlib.sha256(ascii(str(thread_id)).encode()).hexdigest()[:16]
-        return Store(f"{os.fspath(self.url)}/{readable}-{digest}", self.storage_options)
 
 
 class Thread:
