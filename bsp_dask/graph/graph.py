@@ -158,6 +158,16 @@ class Graph:
         return to_frame(get, Partitioned.edge_tables, self._schemas[1], saved=self._saved)
 
     @property
+    def vertex_schema(self) -> pa.Schema:
+        """The Arrow types of `id` and the other columns of `vertices`."""
+        return self._schemas[0]
+
+    @property
+    def edge_schema(self) -> pa.Schema:
+        """The Arrow types of the columns of `edges`."""
+        return self._schemas[1]
+
+    @property
     def id_type(self) -> type:
         """The Python type of an id, such as `int` or `str`."""
         return id_types.python_type(self._id_type)

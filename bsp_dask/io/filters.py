@@ -1,7 +1,7 @@
 """`filters=` and `--where`: parsed into comparisons, and never evaluated as code."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import reduce
@@ -21,6 +21,9 @@ _CONDITION = re.compile(
     rf"(?:\s*([<>=!]=|[<>=])\s*({_VALUE})"
     rf"|(?<!\snot)\s+(in|not in)\s*\(\s*((?:{_VALUE})(?:\s*,\s*(?:{_VALUE}))*)\s*\))"
 )
+_COLUMN_PAIR = re.compile(
+    rf"""({_QUOTED}|[^'"<>=!()]*[^\s'"<>=!()])\s*([<>=!]=|[<>=])\s*(?:`([^`]+)`|({_VALUE}))"""
+)
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,18 @@ class Filter:
     """A row passes if it meets all conditions of any alternative."""
 
     alternatives: tuple[tuple[Comparison, ...], ...] = ()
+
+    @staticmethod
+    def on_joined(filters: Any) -> "Filter":
+        """Parse conditions on joined tables, whose columns have names such as `a.id`.
+
+        A value of that form is a column too, unless it is quoted. So is any text in backticks.
+        """
+        return parse(filters, _joined_condition)
+
+    @property
+    def columns(self) -> list[str]:
+        return [*dict.fromkeys(name for each in self.conditions for name in each.columns)]
 
     @property
     def conditions(self) -> list[Comparison]:
@@ -38,17 +53,30 @@ class Filter:
         alternatives = (reduce(np.logical_and, map(meets, each)) for each in self.alternatives)
         return reduce(np.logical_or, alternatives)
 
+    def clauses(self) -> list["Filter"]:
+        """Filters that a row must all pass, each as small as can be."""
+        if len(self.alternatives) > 1:
+            return [self]
+        return [Filter(((condition,),)) for condition in self.conditions]
 
-def parse(filters: Any) -> Filter:
+    def within(self, columns: Collection[str]) -> "Filter":
+        """What it requires of these columns alone. It has no conditions if that is nothing."""
+        kept = tuple(
+            tuple(each for each in conditions if {*each.columns} <= {*columns})
+            for conditions in self.alternatives
+        )
+        return Filter(kept if all(kept) else ())
+
+
+def parse(filters: Any, condition: Callable[[Any], Comparison] | None = None) -> Filter:
     """Parse a condition, a list of conditions, or pyarrow's list of such lists."""
     if not filters:
         return Filter()
     if not isinstance(filters, list | tuple) or _is_triple(filters):
         filters = [filters]
     nested = all(isinstance(each, list) and each and not _is_triple(each) for each in filters)
-    return Filter(
-        tuple(tuple(map(_condition, each)) for each in (filters if nested else [filters]))
-    )
+    alternatives = filters if nested else [filters]
+    return Filter(tuple(tuple(map(condition or _condition, each)) for each in alternatives))
 
 
 def _is_triple(item: Any) -> bool:
@@ -71,6 +99,26 @@ def _condition(item: Any) -> Comparison:
         f"Cannot understand the filter {item!r}. Give filters= (--where) one condition at a time, "
         """such as 'score>=0.9', 'city=="New York"' or 'kind in (road, rail)'."""
     )
+
+
+def _joined_condition(item: Any) -> Comparison:
+    if isinstance(item, str) and (match := _COLUMN_PAIR.fullmatch(item.strip())):
+        column, symbol, in_backticks, word = match.groups()
+        if in_backticks or _is_column(word):
+            return Comparison(_unquoted(column), symbol, (), other=in_backticks or word)
+    condition = _condition(item)
+    if isinstance(item, str) and condition.operator not in _COMPARISONS:
+        listed = re.findall(_VALUE, item.partition("(")[2])
+        if column := next(filter(_is_column, listed), None):
+            raise Error(
+                f"The condition {item!r} lists {column}, which looks like a column, but `in` takes "
+                "only values. Put text in quotes, and compare two columns with == or !=."
+            )
+    return condition
+
+
+def _is_column(word: str) -> bool:
+    return bool(re.match(r"\w+\.", word)) and not re.fullmatch(NUMBER, word, re.IGNORECASE)
 
 
 def _literal(word: str, ordered: bool) -> str | Decimal:

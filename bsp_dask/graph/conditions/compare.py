@@ -40,6 +40,15 @@ class Comparison:
     column: str  # for errors
     operator: str  # one of ORDERS or NEGATIONS, "==" or "in"
     values: tuple[Any, ...]  # each from `literal`
+    other: str | None = None  # a second column, in place of values
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (self.column,) if self.other is None else (self.column, self.other)
+
+    def passing(self, column: Array, other: Array | None = None) -> np.ndarray:
+        """Whether each row passes, given the values of `columns`."""
+        return passed(self.test(column) if other is None else self._test_pair(column, other))
 
     def test(self, column: Array, untyped: bool = False) -> Array:
         """True, false or null for each row.
@@ -74,6 +83,22 @@ class Comparison:
                 for low, high in zip(_keys(lows).to_pylist(), _keys(highs).to_pylist())
             )
         return passed(result.fill_null(True))
+
+    def _test_pair(self, left: Array, right: Array) -> Array:
+        if pa.null() in (left.type, right.type):
+            return pa.nulls(len(left), pa.bool_())
+        pair = _decoded(left), _decoded(right)
+        try:
+            kind = _common_type(*(side.type for side in pair))
+            # Integers may round to floats, as in SQL. Any other loss is an error.
+            keys = (_keys(side.cast(kind, safe=not pa.types.is_floating(kind))) for side in pair)
+            equality = pc.not_equal if self.operator in NEGATIONS else pc.equal
+            return _KERNELS.get(self.operator, equality)(*keys)
+        except (TypeError, pa.ArrowException):
+            raise Error(
+                f"The filter cannot compare {self.column!r}, of type {left.type}, with "
+                f"{self.other!r}, of type {right.type}. Convert one of the columns."
+            ) from None
 
     def _test_typed(self, column: Array, values: Sequence[Any]) -> Array:
         places, keys = self._places(column.type, values), _keys(column)
@@ -196,6 +221,27 @@ def _decoded(column: Array) -> Array:
         column = column.cast(column.type.value_type)
     views = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
     return column.cast(views[column.type]) if column.type in views else column
+
+
+def _common_type(*kinds: pa.DataType) -> pa.DataType:
+    """The type in which two columns are compared. Raises TypeError if there is none."""
+
+    def all_are(*tests: Callable[[pa.DataType], bool]) -> bool:
+        return all(any(test(kind) for test in tests) for kind in kinds)
+
+    if kinds[0] == kinds[1]:
+        return kinds[0]
+    if all_are(pa.types.is_integer) and pa.uint64() not in kinds:
+        return pa.int64()
+    if all_are(pa.types.is_integer, pa.types.is_decimal):
+        return pa.decimal256(76, max(getattr(kind, "scale", 0) for kind in kinds))
+    if all_are(pa.types.is_integer, pa.types.is_decimal, pa.types.is_floating):
+        return pa.float64()
+    if all_are(pa.types.is_date, pa.types.is_timestamp):  # without a zone, which leaves UTC
+        kinds = tuple(pa.timestamp(getattr(kind, "unit", "ms")) for kind in kinds)
+    elif not (all_are(pa.types.is_duration) or all_are(pa.types.is_time)):
+        raise TypeError(kinds)
+    return max(kinds, key=lambda kind: ("s", "ms", "us", "ns").index(kind.unit))
 
 
 def _keys(column: Array) -> Array:

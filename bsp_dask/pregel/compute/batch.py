@@ -110,7 +110,9 @@ class Batch:
         return expose(self._context.column(name, self._rows))
 
     def arrow(self, name: str) -> pa.Array:
-        """A column as an Arrow array, which holds nulls and strings without Python objects."""
+        """A column or "id" in Arrow, which holds nulls and strings without Python objects."""
+        if name == "id":
+            return self._own(self._context.vertices.ids)
         return to_arrow(self._context.column(name, self._rows))
 
     def find(self, ids: Iterable[Id]) -> np.ndarray:

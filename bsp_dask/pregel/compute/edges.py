@@ -5,9 +5,10 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from bsp_dask.errors import ProgramError
-from bsp_dask.kernels.columns import Column, concat, converted, put, take
+from bsp_dask.kernels.columns import Column, concat, converted, put, take, to_arrow
 from bsp_dask.kernels.ids import distinct, positions_in
 from bsp_dask.kernels.sorting import CountingSort, owners
 from bsp_dask.pregel.compute.context import ComputeContext
@@ -98,6 +99,10 @@ class Edges:
 
     def __getitem__(self, name: str) -> Any:
         return expose(self._column(name))
+
+    def arrow(self, name: str) -> pa.Array:
+        """A column as an Arrow array, which holds nulls and strings without Python objects."""
+        return to_arrow(self._column(name))
 
     def __setitem__(self, name: str, values: Any) -> None:
         context = self._context

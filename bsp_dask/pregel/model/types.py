@@ -203,6 +203,9 @@ class Field:
 
     @staticmethod
     def of_type(type: Any) -> "Field":
+        if isinstance(type, pa.Field):  # the only way to declare numbers that may be null
+            field = Field.of_type(type.type)
+            return Field(field.type, True) if type.nullable else field
         type = parse(type)
         if isinstance(type, pa.DataType) and is_number(type):
             return Field(type, False, type.to_pandas_dtype()(0).item())
