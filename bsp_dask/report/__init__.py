@@ -1,6 +1,5 @@
-"""A run's history as a page, and plots. Importing this lets `report=` take a path."""
+"""A run's history as a page, and plots."""
 
-from bsp_dask.report import file as file
 from bsp_dask.report.cluster import plot_cluster
 from bsp_dask.report.plot import plot_history
 

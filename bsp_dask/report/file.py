@@ -10,14 +10,12 @@ from bsp_dask.errors import Error
 from bsp_dask.report.page import render
 from bsp_dask.runtime import log
 from bsp_dask.runtime.watch.costs import idle_barrier
-from bsp_dask.runtime.watch.progress import Paced, Status, reporter
+from bsp_dask.runtime.watch.progress import Paced, Status
 
 SECONDS = 2  # between writes, and between the browser's reloads
 MARK = b"<!doctype html><!-- bsp-dask report "
 
 
-@reporter.register(str)
-@reporter.register(os.PathLike)
 class ReportFile:
     """The watcher for a path. Making one only checks the path."""
 

@@ -26,6 +26,8 @@ T = TypeVar("T")
 # which the lock guards, and its table of the classes that it has sent, which `_sent` gives tokens.
 _registry_lock = threading.Lock()
 _sent: WeakKeyDictionary[type, int] = WeakKeyDictionary()
+# Unpickling imports modules, and Python can deadlock if two threads enter one package at once.
+_import_lock = threading.RLock()
 
 
 class Shipped(Generic[T]):
@@ -118,7 +120,8 @@ def _load(token: int, data: bytes) -> Any:
     Otherwise a class would keep the globals of whichever run had last changed them.
     """
     try:
-        return cloudpickle.loads(data)
+        with _import_lock:
+            return cloudpickle.loads(data)
     except ImportError as error:
         raise ProgramError(
             f"A worker cannot import {error.name!r}, which your code uses. Install it on the "

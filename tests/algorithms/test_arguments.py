@@ -22,7 +22,7 @@ REQUIRED = {
 REQUIRED |= {"thresholds": [1], "unique": "type"}
 TAKE_A_GRAPH = [
     function
-    for function in (*map(vars(bsp).get, bsp.algorithms.__all__), bsp.run, bsp.steps)
+    for function in (*map(vars(bsp.algorithms).get, bsp.algorithms.__all__), bsp.run, bsp.steps)
     if "graph" in inspect.signature(function).parameters
 ]
 WEIGHTS = pd.DataFrame({"id": [3, 1], "score": [1, 3]})

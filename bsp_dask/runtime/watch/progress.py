@@ -1,6 +1,7 @@
 """Showing a run while it goes: live on a terminal or in a notebook, plain lines in a log."""
 
 import atexit
+import os
 import sys
 import threading
 import time
@@ -8,7 +9,7 @@ import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import singledispatch
+from importlib import import_module
 from typing import Any, Literal
 
 from rich.console import Console
@@ -57,12 +58,11 @@ class Status:
 Watcher = Callable[[Status], None]
 
 
-@singledispatch
 def reporter(target: Any) -> Watcher:
-    """The watcher for `report=`.
-
-    `bsp_dask.report` registers the one for paths, since it lies above the runs that call this.
-    """
+    """The watcher for `report=`."""
+    if isinstance(target, str | os.PathLike):
+        # The page lies above the runs that call this, and nothing else may have imported it.
+        return import_module("bsp_dask.report.file").ReportFile(target)
     if not callable(target):
         raise Error(f"report= takes the path of a page to write, not {target!r}.")
     return target
