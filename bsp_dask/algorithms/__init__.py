@@ -1,14 +1,18 @@
 """The algorithms. Each is a function of a graph, written on the public program API alone."""
 
 from bsp_dask.algorithms.best_link_clusters import best_link_clusters
+from bsp_dask.algorithms.betweenness import betweenness
 from bsp_dask.algorithms.bfs import bfs
 from bsp_dask.algorithms.bipartite_matching import bipartite_matching
 from bsp_dask.algorithms.bridges import bridges
+from bsp_dask.algorithms.closeness import closeness
 from bsp_dask.algorithms.cluster_metrics import cluster_metrics
 from bsp_dask.algorithms.clustering import clustering
 from bsp_dask.algorithms.connected_components import connected_components
 from bsp_dask.algorithms.core_number import core_number
 from bsp_dask.algorithms.degrees import degrees
+from bsp_dask.algorithms.distances import distances
+from bsp_dask.algorithms.harmonic import harmonic
 from bsp_dask.algorithms.label_changes import label_changes
 from bsp_dask.algorithms.label_propagation import label_propagation
 from bsp_dask.algorithms.louvain import louvain
@@ -25,14 +29,18 @@ from bsp_dask.algorithms.triangles import triangles
 
 __all__ = [
     "best_link_clusters",
+    "betweenness",
     "bfs",
     "bipartite_matching",
     "bridges",
+    "closeness",
     "cluster_metrics",
     "clustering",
     "connected_components",
     "core_number",
     "degrees",
+    "distances",
+    "harmonic",
     "label_changes",
     "label_propagation",
     "louvain",
