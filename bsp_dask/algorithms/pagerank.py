@@ -19,7 +19,7 @@ import dask.dataframe as dd
 import numpy as np
 
 from bsp_dask.algorithms.common.parameters import check_count
-from bsp_dask.algorithms.common.sources import Table, weights_by_id
+from bsp_dask.algorithms.common.sources import Table, shares_of, weights_by_id
 from bsp_dask.errors import Error, NotConverged
 from bsp_dask.graph import Graph
 from bsp_dask.pregel import Batch, Call, Edges, Id, Master, Program, Sum, phase, require_graph, run
@@ -75,19 +75,9 @@ def pagerank(
         check_count("iterations", iterations)
     if personalization is not None:
         personalization = weights_by_id(graph, personalization, "personalization")
-        _check_jumps(personalization)
     graph.require_weights()
     program = PageRank(damping, tolerance, iterations, personalization)
     return run(graph, program, **options).select("pagerank")
-
-
-def _check_jumps(by_id: Mapping[Id, float]) -> None:
-    try:
-        weights = np.array([*by_id.values()], float)
-    except (TypeError, ValueError, OverflowError) as error:
-        raise Error(f"personalization needs weights that a float can hold: {error}.") from None
-    if not (0 < weights.max(initial=0) < math.inf and weights.min() >= 0):
-        raise Error("personalization needs finite weights, none negative and one above 0.")
 
 
 @dataclass(frozen=True)
@@ -114,7 +104,7 @@ class PageRank(Program):
         ordinary = (out_weight > LIGHTEST) & (out_weight < HEAVIEST)
         share = np.where(out_weight > 0, EXTREME, 0)
         v["share"] = np.divide(1, out_weight, out=share, where=ordinary)
-        v["jump"] = self._jump(v)
+        v["jump"] = shares_of(v, self.personalization)
         self._set_and_send(v, np.full(len(v), 1 / v.num_vertices))
 
     @phase(sends=Sum("float64"), aggregates=TOTALS)
@@ -129,14 +119,6 @@ class PageRank(Program):
             v.send(rank[edges.owner] * _probabilities(edges), keys=edges.keys)
         else:
             v.send_to_neighbors(rank * v["share"], times="weight")
-
-    def _jump(self, v: Batch) -> np.ndarray | float:
-        if self.personalization is None:
-            return 1 / v.num_vertices
-        at = v.find(self.personalization)
-        weights = np.array([*self.personalization.values()], float)
-        weights /= weights.max()  # so that their sum cannot overflow
-        return np.bincount(at[at >= 0], weights[at >= 0], len(v)) / math.fsum(weights)
 
     def _converged(self, change: float, iteration: int) -> bool:
         if change < self.tolerance:

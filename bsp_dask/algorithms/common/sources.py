@@ -1,5 +1,6 @@
 """The vertices that a user names: the sources of a search, and where PageRank jumps to."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from typing import Any, TypeAlias
@@ -28,20 +29,39 @@ def checked_sources(graph: Graph, source: Sources, role: str = "source") -> tupl
 
 
 def weights_by_id(graph: Graph, given: Mapping[Id, float] | Table, name: str) -> dict[Id, float]:
-    """The parameter `name` as a dict. Its ids are checked, and its weights are not."""
+    """The parameter `name` as a dict. Its ids and its weights are checked."""
     pairs = _pairs(_from_arrow(given), name)
     keys = graph.keys([id for id, _ in pairs], f"{name} id")
     if len(np.unique(keys)) < len(keys):
         raise Error(f"{name} repeats an id. Add up the weights of each id first.")
+    _check_weights([weight for _, weight in pairs], name)
     # A snapshot's hash of the dict tells NumPy's integers and strings from Python's, so they stay.
     kept = {int: int | np.integer, str: str}.get(graph.id_type, ())
     return {id if isinstance(id, kept) else _typed(graph, id): weight for id, weight in pairs}
+
+
+def shares_of(v: Batch, by_id: Mapping[Id, float] | None) -> np.ndarray:
+    """Each vertex's part of the sum of the weights. Without weights, the parts are equal."""
+    if by_id is None:
+        return np.full(len(v), 1 / v.num_vertices)
+    at, weights = v.find(by_id), np.array([*by_id.values()], float)
+    weights /= weights.max()  # so that their sum cannot overflow
+    return np.bincount(at[at >= 0], weights[at >= 0], len(v)) / math.fsum(weights)
 
 
 def among(v: Batch, ids: Iterable[Id]) -> np.ndarray:
     """Whether each vertex of the batch has one of the ids."""
     at = v.find(ids)
     return np.bincount(at[at >= 0], minlength=len(v)) > 0
+
+
+def _check_weights(given: list[Any], name: str) -> None:
+    try:
+        weights = np.array(given, float)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise Error(f"{name} needs weights that a float can hold: {error}.") from None
+    if not (0 < weights.max(initial=0) < math.inf and weights.min() >= 0):
+        raise Error(f"{name} needs finite weights, none negative and one above 0.")
 
 
 def _typed(graph: Graph, id: Any) -> Any:

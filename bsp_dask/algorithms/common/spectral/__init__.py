@@ -1,0 +1,1 @@
+"""Scores that come from multiplying a vector by the adjacency matrix until it converges."""

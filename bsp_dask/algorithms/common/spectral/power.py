@@ -1,0 +1,93 @@
+"""The eigenvector of the largest eigenvalue, by power iteration from equal scores.
+
+Each iteration moves the scores, which sum to 1, towards their normalised product with the matrix.
+Where convergence is slow and the matrix is symmetric, Nesterov's momentum takes about the square
+root of the iterations. It restarts when it overshoots (O'Donoghue and Candès, 2015).
+
+Every vector is a polynomial in the matrix, applied to equal scores. So where the largest eigenvalue
+is repeated, the limit is that of plain power iteration.
+"""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from bsp_dask.algorithms.common.spectral.iteration import (
+    FLOAT,
+    MAX_ITERATIONS,
+    NEGLIGIBLE,
+    Convergence,
+    Iteration,
+    Steps,
+)
+from bsp_dask.errors import NotConverged
+from bsp_dask.pregel import Batch, Call, Master, Max, phase
+
+QUICK = 32  # the iterations after which convergence counts as slow
+STEADY = 1e-3  # the relative growth below which a score or an eigenvalue has settled
+TOTALS: dict[str, Any] = {"change": FLOAT, "drift": FLOAT, "slope": FLOAT, "growth": Max("float64")}
+
+
+@dataclass(frozen=True)
+class PowerIteration(Iteration):
+    state = Iteration.state | {"ahead": 0.0}  # the score plus momentum, which is multiplied next
+    aggregators = TOTALS
+    # The share of the way to the product that an iteration goes: at first, and once it is slow.
+    steps: ClassVar[tuple[float, float]] = 1.0, 1.0
+
+    @property
+    def symmetric(self) -> bool:
+        return not self.directed
+
+    def send(self, v: Batch, values: np.ndarray) -> None:
+        """Start the product of the matrix with the values."""
+        self.multiply(v, values)
+
+    def product(self) -> Steps:
+        """Finish that product. Returns the aggregates, with its `norm`."""
+        return (yield Call(self.receive)).aggregates
+
+    def converge(self) -> Master:
+        """Iterate from the scores that were sent last."""
+        convergence, streak, norm = Convergence(self.tolerance), 0, 0.0
+        for iteration in self.numbered_iterations():
+            before, norm = norm, (yield from self.product())["norm"]
+            slow = iteration > QUICK
+            motion = {"step": self.steps[slow], "momentum": streak / (streak + 3)}
+            update = Call(self.update, norm=norm, anchor=convergence.needs_anchor, **motion)
+            totals = (yield update).aggregates
+            streak = streak + 1 if slow and self.symmetric and totals["slope"] > 0 else 0
+            # Without symmetry, a score that is too small to show in the change may yet dominate.
+            steady = self.symmetric or max(totals["growth"], abs(before / norm - 1)) < STEADY
+            reached = convergence.is_reached(totals["change"], totals["drift"])
+            if reached and steady and self.iterations is None:
+                return
+        if self.iterations is None:
+            raise NotConverged(
+                f"The scores still changed by {totals['change']:.3g} after {MAX_ITERATIONS:,} "
+                "iterations, because the graph's largest eigenvalues are almost equal in size. "
+                "Raise the tolerance, ask for a number of iterations, or use pagerank."
+            )
+
+    @phase(sends=FLOAT)
+    def start(self, v: Batch, _: None) -> None:
+        v["score"] = v["ahead"] = np.full(len(v), 1 / v.num_vertices)
+        self.send(v, v["ahead"])
+
+    @phase(sends=FLOAT, aggregates=TOTALS)
+    def update(
+        self, v: Batch, _: None, norm: float, step: float, momentum: float, anchor: bool
+    ) -> None:
+        if anchor:
+            v["anchor"] = v["score"]
+        change = v["product"] / norm - v["ahead"]
+        score = v["ahead"] + step * change
+        move = score - v["score"]
+        v.aggregate(change=abs(change), drift=abs(score - v["anchor"]))
+        if self.symmetric:
+            v.aggregate(slope=change * move)
+        else:
+            v.aggregate(growth=change / (v["score"] + NEGLIGIBLE))
+        v["score"], v["ahead"] = score, score + momentum * move
+        self.send(v, v["ahead"])

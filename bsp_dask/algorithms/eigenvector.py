@@ -1,0 +1,87 @@
+"""Eigenvector centrality: a vertex scores in proportion to the scores of those that link to it.
+
+The scores are the left eigenvector of the adjacency matrix's largest eigenvalue (Bonacich, 1972).
+Weights are strengths, and must be finite and not negative.
+
+The method is power iteration, two supersteps for each iteration. An iteration keeps a part of the
+old scores, so that those of a bipartite or periodic graph do not oscillate. In a directed graph, a
+vertex scores 0 unless a cycle leads to it. Plain products come first, and remove those vertices
+layer by layer.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import dask.dataframe as dd
+import numpy as np
+
+from bsp_dask.algorithms.common.spectral.iteration import FLOAT, MAX_ITERATIONS
+from bsp_dask.algorithms.common.spectral.power import PowerIteration
+from bsp_dask.errors import NotConverged
+from bsp_dask.graph import Graph
+from bsp_dask.pregel import Batch, Call, Master, phase, require_graph, run
+
+
+def eigenvector(
+    graph: Graph, *, tolerance: float = 1e-9, iterations: int | None = None, **options: Any
+) -> dd.DataFrame:
+    """Score vertices by the scores of those that link to them, with weights as strengths.
+
+    Parameters
+    ----------
+    tolerance : float
+        Stop when the estimated error of all scores is less than this share of their sum.
+    iterations : int, optional
+        Iterate exactly this often instead.
+
+    Returns
+    -------
+    dask.dataframe.DataFrame
+        The column ``eigenvector``, whose squares sum to 1, indexed by ``id``.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> graph = Graph(pd.DataFrame({"src": [1, 2], "dst": [2, 3]}), directed=False)
+    >>> eigenvector(graph).compute()["eigenvector"].round(4).to_dict()
+    {1: 0.5, 2: 0.7071, 3: 0.5}
+    """
+    require_graph(graph)
+    program = Eigenvector(tolerance, iterations, graph.directed)
+    graph.require_weights()
+    return run(graph, program, **options).select("score").rename(columns={"score": "eigenvector"})
+
+
+@dataclass(frozen=True)
+class Eigenvector(PowerIteration):
+    steps = (
+        0.8,
+        0.5,
+    )  # at a half, no eigenvalue acts as a negative one, which momentum would amplify
+
+    def iterate(self, heaviest: float) -> Master:
+        yield Call(self.start)
+        if heaviest:
+            if self.directed and self.iterations is None:
+                yield from self._trim()
+            yield from self.converge()
+        yield from self.normalize("score", 2)
+
+    def _trim(self) -> Master:
+        remaining = None
+        for _ in range(MAX_ITERATIONS):
+            norm = (yield from self.product())["norm"]
+            if not norm:
+                raise NotConverged(
+                    "The graph has no cycle of edges with positive weights, so its eigenvalues are "
+                    "all 0. Use katz or pagerank, or ignore direction."
+                )
+            before, remaining = remaining, (yield Call(self.trim, norm=norm)).aggregates["scored"]
+            if remaining == before:
+                return
+
+    @phase(sends=FLOAT, aggregates={"scored": FLOAT})
+    def trim(self, v: Batch, _: None, norm: float) -> None:
+        v["score"] = v["ahead"] = v["product"] / norm
+        v.aggregate(scored=np.sign(v["score"]))
+        self.send(v, v["ahead"])
