@@ -12,7 +12,10 @@ from bsp_dask.algorithms.connected_components import connected_components
 from bsp_dask.algorithms.core_number import core_number
 from bsp_dask.algorithms.degrees import degrees
 from bsp_dask.algorithms.distances import distances
+from bsp_dask.algorithms.eigenvector import eigenvector
 from bsp_dask.algorithms.harmonic import harmonic
+from bsp_dask.algorithms.hits import hits
+from bsp_dask.algorithms.katz import katz
 from bsp_dask.algorithms.label_changes import label_changes
 from bsp_dask.algorithms.label_propagation import label_propagation
 from bsp_dask.algorithms.louvain import louvain
@@ -40,7 +43,10 @@ __all__ = [
     "core_number",
     "degrees",
     "distances",
+    "eigenvector",
     "harmonic",
+    "hits",
+    "katz",
     "label_changes",
     "label_propagation",
     "louvain",
