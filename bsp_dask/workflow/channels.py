@@ -24,10 +24,18 @@ _CONCRETE: dict[Any, type] = {
 _OVERWRITE = "__overwrite__"
 
 
+class SeededWrites(dict[str, Any]):
+    """A task's writes in the journal. `seed` fixes the ids that its new messages get."""
+
+    def __init__(self, writes: Values, seed: str) -> None:
+        super().__init__(writes)
+        self.seed = seed
+
+
 class Write(NamedTuple):
     node: str
     value: Any
-    seed: str | None  # of the ids that its messages get
+    seed: str | None  # None for an input or an edit, which is folded once
 
 
 @dataclass(frozen=True)
@@ -92,6 +100,7 @@ class BinaryOperatorAggregate:
         # A user's reducer may change its arguments, and the same writes may be folded again.
         with closing(_seeded(writes)) as copies:
             if self.operator is messages.add_messages:
+                messages.identify(write.value for write in writes if not write.seed)
                 return messages.merge(first, copies)
             return reduce(self.operator, copies, copied(first))
 

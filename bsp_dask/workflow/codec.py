@@ -1,8 +1,15 @@
-"""Values as MessagePack. A value comes back with the same types or is refused; none is pickled."""
+"""Values as MessagePack. None is pickled.
+
+A value comes back with the same types or is refused, except that a subclass of `str` becomes `str`.
+"""
 
 import datetime as dt
 import io
-from collections.abc import Callable
+import ipaddress
+import re
+from collections import Counter, OrderedDict, defaultdict, deque
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -15,7 +22,24 @@ import pandas as pd
 import pyarrow as pa
 
 from bsp_dask.errors import SnapshotError
+from bsp_dask.workflow.channels import Overwrite, SeededWrites
+from bsp_dask.workflow.classes import Classes, family, take_apart
 from bsp_dask.workflow.types import Interrupt, Send, Stage
+
+# The codes of MessagePack extensions, and what each holds.
+TYPED = 0  # the name of one of `_TYPES`, and its parts
+INSTANCE = 1  # the name of one of the program's classes, and the attributes
+INLINE = 2  # an encoded value
+SHARED = 3  # the hash of a large value
+ARGUMENT = 4  # the same in a Send. Tasks get copies, so their arguments may be one object.
+
+
+@dataclass(frozen=True)
+class Part:
+    """An extension that is written as it is."""
+
+    code: int
+    data: bytes
 
 
 def encode(value: Any, name: str) -> bytes:
@@ -25,15 +49,32 @@ def encode(value: Any, name: str) -> bytes:
     except (TypeError, ValueError, RecursionError, pa.ArrowException) as error:
         keys = "".join(f"[{key!r}]" for key in reversed(getattr(error, "keys", [])[-4:]))
         raise SnapshotError(
-            f"Cannot save {name}{keys}: {error}. Use built-in types, dates, NumPy arrays or pandas "
-            "frames; turn an object into a dict first."
+            f"Cannot save {name}{keys}: {error}. Use built-in types, dates, enums, dataclasses, "
+            "Pydantic models, NumPy arrays or pandas frames."
         ) from None
 
 
-def decode(data: bytes) -> Any:
-    return msgpack.unpackb(
-        data, ext_hook=_rebuild, strict_map_key=False, unicode_errors="surrogatepass"
-    )
+class Decoder:
+    """`large` has the encoded values that the data refers to, by hash."""
+
+    def __init__(self, classes: Classes, large: Mapping[str, bytes]) -> None:
+        self._classes, self._large = classes, large
+        self._arguments: dict[bytes, Any] = {}
+
+    def decode(self, data: bytes) -> Any:
+        return msgpack.unpackb(
+            data, ext_hook=self._rebuild, strict_map_key=False, unicode_errors="surrogatepass"
+        )
+
+    def _rebuild(self, code: int, data: bytes) -> Any:
+        if code == ARGUMENT:
+            if data not in self._arguments:
+                self._arguments[data] = self._rebuild(SHARED, data)
+            return self._arguments[data]
+        value = self.decode(self._large[data.decode()] if code == SHARED else data)
+        if code == TYPED:
+            return _BUILDERS[value[0]](*value[1:])
+        return self._classes.rebuild(*value) if code == INSTANCE else value
 
 
 def _pack(value: Any) -> bytes:
@@ -48,11 +89,17 @@ def _plain(value: Any) -> Any:
         return [_plain(item) for item in value]
     if kind is dict:
         return {_plain(key): _entry(key, item) for key, item in value.items()}
+    if kind is Part:
+        return msgpack.ExtType(value.code, value.data)
     # A subclass would come back as its base, but these libraries restore theirs, except arrays.
     library = kind.__module__.partition(".")[0] in ("numpy", "pandas", "pathlib")
     for base in kind.__mro__ if library and np.ndarray not in kind.__mro__ else [kind]:
         if base in _TYPES:
-            return msgpack.ExtType(0, _pack([_stored_name(base), *_TYPES[base][0](value)]))
+            return msgpack.ExtType(TYPED, _pack([_stored_name(base), *_TYPES[base][0](value)]))
+    if family(kind):
+        return msgpack.ExtType(INSTANCE, _pack(take_apart(value)))
+    if isinstance(value, str):
+        return str.__str__(value)
     raise TypeError(f"{kind.__name__} is not a type that checkpoints hold")
 
 
@@ -66,11 +113,6 @@ def _entry(key: Any, value: Any) -> Any:
     except Exception as error:  # `encode` names the keys that lead to the refused value
         vars(error).setdefault("keys", []).append(key)
         raise
-
-
-def _rebuild(code: int, data: bytes) -> Any:
-    name, *parts = decode(data)
-    return _BUILDERS[name](*parts)
 
 
 def _npy(array: Any) -> list[Any]:
@@ -113,18 +155,34 @@ def _frame(index: pd.Index, columns: pd.Index, *arrays: Any) -> pd.DataFrame:
     return pd.DataFrame(series, range(len(index))).set_axis(index).set_axis(columns, axis=1)
 
 
+def _defaults(value: Any) -> list[Any]:
+    if value.default_factory not in _FACTORIES:
+        raise TypeError("a defaultdict's factory must be a built-in type, such as list")
+    return [_FACTORIES.index(value.default_factory), dict(value)]
+
+
 def _by(kind: Callable[..., Any], names: str) -> tuple[Callable[..., Any], Callable[..., Any]]:
     """For a type that is built from attributes of the same names."""
     fields = names.split()
     return lambda v: [getattr(v, f) for f in fields], lambda *v: kind(**dict(zip(fields, v)))
 
 
+_FACTORIES = (None, list, dict, set, int, float, str, bool, tuple)  # files hold the positions
+_ADDRESSES = [
+    getattr(ipaddress, f"IPv{version}{name}")
+    for version in (4, 6)
+    for name in ("Address", "Interface", "Network")
+]
 _CLOCK = "hour minute second microsecond tzinfo fold"
 
 # How to take each type apart, and how to put it together. Files hold the types' names.
 _TYPES: dict[type, tuple[Callable[..., Any], Callable[..., Any]]] = {
     **{kind: (lambda v: [list(v)], kind) for kind in (tuple, set, frozenset)},
-    **{kind: (lambda v: [str(v)], kind) for kind in (Decimal, UUID, Path)},
+    **{kind: (lambda v: [str(v)], kind) for kind in (Decimal, UUID, Path, *_ADDRESSES)},
+    **{kind: (lambda v: [dict(v)], kind) for kind in (Counter, OrderedDict)},
+    defaultdict: (_defaults, lambda factory, items: defaultdict(_FACTORIES[factory], items)),
+    deque: (lambda v: [list(v), v.maxlen], deque),
+    re.Pattern: _by(re.compile, "pattern flags"),
     int: (lambda v: [hex(v)], lambda text: int(text, 16)),
     bytearray: (lambda v: [bytes(v)], bytearray),
     complex: _by(complex, "real imag"),
@@ -150,6 +208,8 @@ _TYPES: dict[type, tuple[Callable[..., Any], Callable[..., Any]]] = {
         lambda a, i, n: pd.Series(a, i, a.dtype, n),
     ),
     pd.DataFrame: (lambda v: [v.index, v.columns, *(_column(c) for _, c in v.items())], _frame),
+    SeededWrites: (lambda v: [dict(v), v.seed], SeededWrites),
+    Overwrite: _by(Overwrite, "value"),
     Send: _by(Send, "node arg"),
     Stage: _by(Stage, "values step targets joins last"),
     Interrupt: _by(Interrupt, "value id"),

@@ -40,7 +40,7 @@ class MessagesState(TypedDict):
 
 
 def merge(old: Any, writes: Iterable[Any]) -> list[Any]:
-    """`add_messages` for many writes, in linear time. No message is changed in place."""
+    """`add_messages` for many writes, in linear time."""
     removal = _langchain().RemoveMessage
     merged, places = _messages(old), None
     for write in writes:
@@ -71,6 +71,12 @@ def merge(old: Any, writes: Iterable[Any]) -> list[Any]:
     return merged
 
 
+def identify(inputs: Iterable[Any]) -> None:
+    """Set the ids of the caller's own messages, so that passing one again does not repeat it."""
+    for value in inputs:
+        _messages(value)
+
+
 def adopt(reducer: Any) -> Any:
     """The reducer, or ours in place of LangGraph's `add_messages`, whose ids are random."""
     function, options = reducer, {}
@@ -97,8 +103,11 @@ def ids_from(seed: str | None) -> Iterator[None]:
 def _messages(value: Any) -> list[Any]:
     library, ids = _langchain(), _ids.get() or iter(uuid.uuid4, None)
     converted = library.convert_to_messages(value if isinstance(value, list) else [value])
-    whole = map(library.message_chunk_to_message, converted)
-    return [m.model_copy(update={"id": str(next(ids))}) if m.id is None else m for m in whole]
+    whole = [library.message_chunk_to_message(message) for message in converted]
+    for message in whole:
+        if message.id is None:
+            message.id = str(next(ids))
+    return whole
 
 
 def _langchain() -> Any:

@@ -1,22 +1,66 @@
 """Where threads are kept: in a folder, or in this process's memory."""
 
+import asyncio
 import hashlib
 import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 from bsp_dask.errors import ProgramError
 from bsp_dask.runtime.store import MemoryStore, Store
+from bsp_dask.workflow.thread import keep_latest
+from bsp_dask.workflow.unsupported import Refusing, remedies
 
 
-class Saver(ABC):
+class Saver(Refusing, ABC):
     """A checkpointer: one store for each `thread_id`."""
+
+    UNSUPPORTED = remedies({
+        "aget aget_delta_channel_history aget_transcript aget_tuple alist blobs get "
+        "get_delta_channel_history get_transcript get_tuple list storage writes":
+            "Call get_state() or get_state_history() on the compiled graph.",
+        "aput aput_writes get_next_version put put_writes":
+            "Call update_state() on the compiled graph.",
+        "acopy_thread copy_thread": "Pass the values of get_state() to a new thread.",
+        "adelete_for_runs delete_for_runs": "Use prune() or delete_thread().",
+        "config_specs serde with_allowlist": "Leave it out: only loaded classes are rebuilt.",
+        "from_conn_string setup": "ParquetSaver(folder) is ready to use.",
+    })  # fmt: skip
 
     @abstractmethod
     def open(self, thread_id: Any) -> Store: ...
+
+    def prune(self, thread_ids: Sequence[Any], *, strategy: str = "keep_latest") -> None:
+        """Delete these threads' checkpoints: all but the newest, or with "delete" all of them.
+
+        Like a run, this takes each thread over. If it is cut short, call it again.
+        """
+        if isinstance(thread_ids, str | bytes) or not isinstance(thread_ids, Iterable):
+            raise ProgramError(f"prune takes a list of thread ids, as in prune([{thread_ids!r}]).")
+        if strategy not in ("keep_latest", "delete"):
+            raise ProgramError(f"strategy is 'keep_latest' or 'delete', not {strategy!r}.")
+        for store in map(self.open, thread_ids):
+            if not store.exists():
+                continue
+            store.claim()
+            if strategy == "keep_latest":
+                keep_latest(store)
+            else:
+                store.retain([], "state", "writes")
+                store.release()
+
+    def delete_thread(self, thread_id: Any) -> None:
+        """Delete everything that is saved of a thread."""
+        self.prune([thread_id], strategy="delete")
+
+    async def aprune(self, thread_ids: Sequence[Any], *, strategy: str = "keep_latest") -> None:
+        await asyncio.to_thread(self.prune, thread_ids, strategy=strategy)
+
+    async def adelete_thread(self, thread_id: Any) -> None:
+        await asyncio.to_thread(self.delete_thread, thread_id)
 
 
 @dataclass(frozen=True)
@@ -35,8 +79,16 @@ class ParquetSaver(Saver):
 class InMemorySaver(Saver):
     """Keeps the files that a `ParquetSaver` would write, for as long as this object lives."""
 
-    def __init__(self) -> None:
+    def __init__(self, **others: Any) -> None:
+        if any(value is not None for value in others.values()):
+            raise ProgramError(f"The arguments {list(others)} are not supported. Leave them out.")
         self._threads: dict[str, dict[str, bytes]] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        """There is nothing to close."""
 
     def open(self, thread_id: Any) -> Store:
         files = self._threads.setdefault(str(thread_id), {})

@@ -2,23 +2,26 @@
 
 A task's writes wait in the journal until the next checkpoint folds them all, which is why none can
 be applied twice. In a store, a checkpoint is an entry `state-<number>` with the tables `values` and
-`journal`, and entries `writes-<number>` continue that journal.
+`journal`, and entries `writes-<number>` continue that journal. Large values are kept apart.
 """
 
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
+from itertools import chain, count
 from typing import Any
-
-import pyarrow as pa
 
 from bsp_dask.errors import SnapshotError
 from bsp_dask.runtime import log
 from bsp_dask.runtime.store import Damaged, Manifest, Store
-from bsp_dask.workflow.codec import decode, encode
+from bsp_dask.workflow.channels import SeededWrites
+from bsp_dask.workflow.classes import Classes
+from bsp_dask.workflow.sharing import Row, Tables
 from bsp_dask.workflow.types import Interrupt, Stage, TaskPath, TaskResult, node_of
 
 SAVE_EVERY = 0.5  # seconds
@@ -30,20 +33,21 @@ KINDS = {
     "answers": "the answer",
     "frame": "the input of a task",
 }
-EncodedRows = list[tuple[str, bytes]]
 
 
 class Thread:
     """The runs of one `thread_id`. Without a store, it is held in memory only."""
 
     def __init__(self, store: Store | None) -> None:
-        self.store = store
+        self.tables = store and Tables(store)
         self.stage = Stage({}, -2, [])
         self.journal: dict[tuple[str, TaskPath], Any] = {}
         self.manifest: Manifest | None = None
         self.past = False  # whether the thread has a newer checkpoint
         self._number = self._parts = 0
-        self._unsaved: EncodedRows = []
+        self._unsaved: list[Row] = []
+        self._encoded: dict[str, Row] = {}  # the values of `stage`, if this object saved them
+        self._token, self._updates = uuid.uuid4().hex, count()
         self._saved_at = time.monotonic()
 
     def results(self, stage: Stage, at: TaskPath = ()) -> list[TaskResult]:
@@ -62,24 +66,27 @@ class Thread:
         return {path: asked[path] for path in sorted(asked) if not {path, path[:1]} & over}
 
     def record(self, kind: str, path: TaskPath, value: Any) -> None:
-        if self.store:
-            self._unsaved.append(_row(kind, path, value))
+        value = self._seeded(kind, value)
+        if self.tables:
+            self._unsaved.append(_row(self.tables, kind, path, value))
         self.journal[kind, path] = value
 
     def save(self, every: float = 0) -> None:
         """Save what has been recorded, unless the last save was within `every` seconds."""
         due = time.monotonic() - self._saved_at >= every
-        if self.store and self.manifest and self._unsaved and due:
-            entry = self.store.new_entry("writes", _number(self.manifest.entry))
-            _write(self.store, entry, {"part": self._parts}, journal=self._unsaved)
+        if self.tables and self.manifest and self._unsaved and due:
+            entry = self.tables.store.new_entry("writes", _number(self.manifest.entry))
+            self.tables.write(entry, {"part": self._parts}, journal=self._unsaved)
             self._unsaved, self._saved_at, self._parts = [], time.monotonic(), self._parts + 1
 
     def checkpoint(self, stage: Stage, source: str, journal: Any = ()) -> None:
         """Advance to a stage and save it. `journal` is what is already known of its tasks."""
-        if store := self.store:
-            values = [(key, encode(v, f"state[{key!r}]")) for key, v in stage.values.items()]
-            known = {("frame", ()): replace(stage, values={}), **dict(journal)}
-            rows = [_row(kind, path, value) for (kind, path), value in known.items()]
+        journal = {key: self._seeded(key[0], value) for key, value in dict(journal).items()}
+        if tables := self.tables:
+            store, same = tables.store, self._unchanged(stage)
+            values = [same.get(k) or tables.value_row(k, v) for k, v in stage.values.items()]
+            known = {("frame", ()): replace(stage, values={}), **journal}
+            rows = [_row(tables, kind, path, value) for (kind, path), value in known.items()]
             self._number = (self._number or max([0, *map(_number, store.entries("state"))])) + 1
             content = {
                 "metadata": {"source": source, "step": stage.step},
@@ -87,65 +94,103 @@ class Thread:
                 "parent": self.manifest and self.manifest.entry,
             }
             entry = store.new_entry("state", self._number)
-            self.manifest = _write(store, entry, content, values=values, journal=rows)
-        self.stage, self.journal, self._unsaved = stage, dict(journal), []
+            self.manifest = tables.write(entry, content, values=values, journal=rows)
+            self._encoded = {row.key: row for row in values}
+        self.stage, self.journal, self._unsaved = stage, journal, []
+
+    def _unchanged(self, stage: Stage) -> dict[str, Row]:
+        """The rows that need no encoding. A node may change an object and write it again."""
+        written = {key for _, update, _ in self.results(self.stage) for key in update or ()}
+        kept = (self._encoded.keys() & stage.values.keys()) - written
+        return {k: self._encoded[k] for k in kept if stage.values[k] is self.stage.values[k]}
+
+    def _seeded(self, kind: str, value: Any) -> Any:
+        return (self._with_seed(value[0]), *value[1:]) if kind == "done" else value
+
+    def _with_seed(self, update: Any) -> Any:
+        if isinstance(update, list):
+            return [self._with_seed(writes) for writes in update]
+        if update is None or type(update) is SeededWrites:
+            return update
+        return SeededWrites(update, f"{self._token} {next(self._updates)}")
 
 
-def history(store: Store, since: str | None) -> Iterator[Thread]:
-    """The thread at each checkpoint, newest first. `since` names the one to begin with."""
-    states, writes = store.entries("state"), store.entries("writes")
+def history(store: Store, since: str | None, declared: Iterable[Any] = ()) -> Iterator[Thread]:
+    """The thread at each checkpoint, newest first. `since` names the one to begin with.
+
+    `declared` is the workflow's schemas and functions, whose classes the values are likely of.
+    """
+    states, writes, classes = store.entries("state"), store.entries("writes"), Classes(declared)
     if since and since not in states:
         raise SnapshotError(f"{store.url} has no checkpoint {since!r}. See get_state_history.")
+    lost, found = None, False
     for entry in reversed(states[: states.index(since) + 1] if since else states):
         thread = Thread(store)
-        thread.past = bool(since) and entry != states[-1]
+        thread.past = bool(since or found) and entry != states[-1]
+        assert thread.tables
         try:
             thread.manifest = store.manifest(entry)
-            values, rows = (_read(store, thread.manifest, t) for t in ("values", "journal"))
+            values, rows = thread.tables.read(thread.manifest, classes, "values", "journal")
         except Damaged as error:
             if entry == since:
                 raise
             log.warning("Skipping a checkpoint: %s.", error)
+            lost = lost or (thread.manifest and error)
             continue
         thread.stage = replace(rows[0][1], values=dict(values))
         # A past checkpoint is a place to start again from, so its tasks count as not run.
         if not thread.past:
-            parts = _parts(store, [name for name in writes if _number(name) == _number(entry)])
+            parts = _parts(thread.tables, classes, _continuing(entry, writes))
             for key, value in rows[1:] + [row for part in sorted(parts) for row in parts[part]]:
                 kind, *path = key.split()
                 thread.journal[kind, tuple(map(int, path))] = value
             thread._parts = max(parts, default=0) + 1
         yield thread
-        since = since or entry
+        found = True
+    if lost and not found:  # one file may hold a value that every checkpoint needs
+        raise SnapshotError(
+            f"No checkpoint of this thread is whole: {lost}. Restore that file, or start again "
+            "after calling the saver's delete_thread()."
+        )
 
 
-def _parts(store: Store, entries: list[str]) -> dict[int, list[tuple[str, Any]]]:
+def keep_latest(store: Store) -> None:
+    """Delete all that the newest whole checkpoint and its journal do not need."""
+    for entry in reversed(store.entries("state")):
+        if kept := _whole(store, [entry]):
+            kept += _whole(store, _continuing(entry, store.entries("writes")))
+            store.retain(kept, "state", "writes")
+            return
+
+
+def _whole(store: Store, entries: list[str]) -> list[Manifest]:
+    whole = []
+    for entry in entries:
+        with suppress(Damaged):
+            manifest = store.manifest(entry)
+            for file in chain(*manifest.files.values()):
+                store.verify(file)
+            whole.append(manifest)
+    return whole
+
+
+def _continuing(entry: str, writes: list[str]) -> list[str]:
+    return [name for name in writes if _number(name) == _number(entry)]
+
+
+def _parts(tables: Tables, classes: Classes, entries: list[str]) -> dict[int, list[Any]]:
     parts = {}
     for entry in entries:
         try:
-            manifest = store.manifest(entry)
-            parts[manifest.content["part"]] = _read(store, manifest, "journal")
+            manifest = tables.store.manifest(entry)
+            (parts[manifest.content["part"]],) = tables.read(manifest, classes, "journal")
         except Damaged as error:
             log.warning("Some tasks will run again: %s.", error)
     return parts
 
 
-def _row(kind: str, path: TaskPath, value: Any) -> tuple[str, bytes]:
-    return " ".join([kind, *map(str, path)]), encode(value, KINDS[kind])
-
-
-def _write(store: Store, entry: str, content: dict[str, Any], **tables: EncodedRows) -> Manifest:
-    schema, files = pa.schema({"key": pa.string(), "value": pa.large_binary()}), {}
-    for name, rows in tables.items():
-        table = pa.table([[key for key, _ in rows], [value for _, value in rows]], schema=schema)
-        files[name] = [store.write(entry, name, 0, table)]
-    store.commit(manifest := Manifest(entry, files, content))
-    return manifest
-
-
-def _read(store: Store, manifest: Manifest, name: str) -> list[tuple[str, Any]]:
-    rows = store.read(manifest.files[name][0]).to_pylist()
-    return [(row["key"], decode(row["value"])) for row in rows]
+def _row(tables: Tables, kind: str, path: TaskPath, value: Any) -> Row:
+    return tables.journal_row(" ".join([kind, *map(str, path)]), value, KINDS[kind])
 
 
 def _number(entry: str) -> int:

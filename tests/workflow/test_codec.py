@@ -1,7 +1,9 @@
 import datetime as dt
-import enum
-from collections import OrderedDict, namedtuple
+import re
+from collections import Counter, OrderedDict, defaultdict, deque
+from dataclasses import dataclass
 from decimal import Decimal
+from ipaddress import ip_address, ip_network
 from pathlib import Path
 from uuid import UUID
 from zoneinfo import ZoneInfo
@@ -14,7 +16,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bsp_dask.errors import SnapshotError
-from bsp_dask.workflow.codec import decode, encode
+from bsp_dask.workflow.classes import Classes
+from bsp_dask.workflow.codec import Decoder, encode
 
 ATOMS = st.one_of(
     st.none(),
@@ -42,7 +45,7 @@ PARIS = ZoneInfo("Europe/Paris")
 
 
 def again(value):
-    return decode(encode(value, "it"))
+    return Decoder(Classes(), {}).decode(encode(value, "it"))
 
 
 @given(VALUES)
@@ -55,6 +58,8 @@ def test_nested_values_come_back_exactly(value):
     [
         [2**63, -(2**63), 10**30, -0.0, 1 + 2j, "\udc80", bytearray(b"a"), frozenset({(1, 2)})],
         [Decimal("1.10"), UUID(int=5), Path("a/b")],
+        [Counter("aab"), OrderedDict(b=1, a=2), defaultdict(list, a=[1]), deque([1], 3)],
+        [re.compile("a+", re.IGNORECASE), ip_address("::1"), ip_network("10.0.0.0/8")],
         dt.datetime(2021, 10, 31, 2, 30, tzinfo=PARIS, fold=1),
         [dt.UTC, dt.time(1, tzinfo=dt.timezone(dt.timedelta(hours=-3), "west"))],
         [np.float32(0.1), np.float64(1), np.str_("a"), np.bool_(True), np.datetime64("2020-01")],
@@ -114,9 +119,9 @@ LOOP.append(LOOP)
     [
         object(),
         print,
-        OrderedDict(),
-        namedtuple("Pair", "a b")(1, 2),
-        enum.IntEnum("Level", "LOW").LOW,
+        defaultdict(lambda: 1),
+        type("Row", (dict,), {})(),
+        dataclass(type("Failure", (Exception,), {}))(),
         np.ma.masked_array([1], [True]),
         np.array([object()]),
         pd.Series([object()]),

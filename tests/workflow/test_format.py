@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from bsp_dask.workflow import Command
-from tests.workflow.make_fixture import FORMAT, FRAME, PLAIN, THREAD, build
+from tests.workflow.make_fixture import FORMAT, FRAME, INVOICE, PLAIN, THREAD, build
 
 
 @pytest.mark.parametrize("number", range(1, FORMAT + 1))
@@ -23,4 +23,5 @@ def test_it_opens_and_resumes(tmp_path, number):
     result = app.invoke(Command(resume="yes"), THREAD)
     assert result["log"] == ["draft then", "ann", "yes", "a then", "b then", "closed now"]
     assert result["plain"] == PLAIN
+    assert result.get("invoice") == (INVOICE if number > 1 else None)
     pd.testing.assert_frame_equal(result["frame"], FRAME)
