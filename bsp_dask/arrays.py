@@ -257,12 +257,19 @@ def inline(function: Callable[..., Any]) -> Callable[..., Any]:
     return jit.inline(function)
 
 
-def map_slices(function: Callable[[slice], Any], offsets: ArrayLike) -> list[Any]:
+def map_slices(
+    function: Callable[[slice], Any], offsets: ArrayLike, *, threads: int | None = None
+) -> list[Any]:
     """Call a function for slices of the segments, on all threads, and list its results in order.
 
     Use it to run a kernel in a serial phase, where the process's other threads are idle. The slices
     have about equally many items. Their number varies, so your result must not depend on it. It is
     at most the mean length of a segment, so each call can afford an array with a value per segment.
+
+    Parameters
+    ----------
+    threads : int, optional
+        Use at most this many.
 
     Examples
     --------
@@ -270,9 +277,11 @@ def map_slices(function: Callable[[slice], Any], offsets: ArrayLike) -> list[Any
     >>> int(sum(map_slices(lambda some: values[some].sum(), offsets=[0, 2, 2, 3])))
     6
     """
+    if not (threads is None or (isinstance(threads, Integral) and threads > 0)):
+        raise ProgramError(f"threads must be a positive integer, not {threads!r}.")
     offsets = _offsets(offsets)
     segments, items = len(offsets) - 1, int(offsets[-1])
-    count = min(scratch.current().threads, items // max(segments, _SLICE_ITEMS))
+    count = min(scratch.current().threads, threads or items, items // max(segments, _SLICE_ITEMS))
     if count <= 1:
         return [function(slice(0, segments))]
     starts = np.searchsorted(offsets, np.arange(count) * items // count).tolist()

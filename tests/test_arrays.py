@@ -171,9 +171,10 @@ def test_an_edited_cells_kernel_runs_on_workers_and_is_other_code(client, monkey
         values(3, checkpoint=tmp_path, resume=True)
 
 
-@given(st.lists(st.integers(0, 2**22), max_size=8), st.integers(1, 6))
-def test_map_slices_covers_each_segment_once_and_in_order(lengths, threads):
+@given(st.lists(st.integers(0, 2**22), max_size=8), st.integers(1, 6), st.none() | st.just(2))
+def test_map_slices_covers_each_segment_once_and_in_order(lengths, threads, most):
     with patch.object(scratch, "current", lambda: scratch.Space(2**30, threads)):
-        slices = arrays.map_slices(lambda some: lengths[some], arrays.offsets_of(lengths))
+        offsets = arrays.offsets_of(lengths)
+        slices = arrays.map_slices(lambda some: lengths[some], offsets, threads=most)
     assert [*chain(*slices)] == lengths
-    assert len(slices) == max(1, min(threads, sum(lengths) // 2**20))
+    assert len(slices) == max(1, min(threads, most or threads, sum(lengths) // 2**20))

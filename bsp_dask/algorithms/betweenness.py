@@ -1,4 +1,4 @@
-"""Betweenness centrality: the share of the shortest paths between others that pass through a vertex.
+"""Betweenness centrality: the share of shortest paths between others that pass through a vertex.
 
 This is Brandes' method (2001). Given the distances from a source, an edge is tight if it lies on a
 shortest path. Going forward along tight edges, each vertex adds up its number of `paths`. Going

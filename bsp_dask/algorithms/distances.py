@@ -12,12 +12,8 @@ import dask.dataframe as dd
 import numpy as np
 
 from bsp_dask import arrays
-from bsp_dask.algorithms.common.many_sources.program import (
-    ROWS,
-    ManySources,
-    as_matrix,
-    spread,
-)
+from bsp_dask.algorithms.common.many_sources.program import ROWS, ManySources, as_matrix
+from bsp_dask.algorithms.common.many_sources.rounds import spread
 from bsp_dask.algorithms.common.many_sources.searches import Adjacency, search
 from bsp_dask.algorithms.common.sources import Sources, checked_sources
 from bsp_dask.errors import Error
@@ -88,6 +84,9 @@ class Distances(ManySources):
 
     def keys(self, vertices: int, start: int, stop: int) -> np.ndarray:
         return self.sources[spread(len(self.sources), start, stop)]
+
+    def most_rows(self, vertices: int) -> int:
+        return vertices if self.targets is None else len(self.targets)
 
     def search(self, graph: Adjacency, sources: np.ndarray) -> tuple[list[Rows], int]:
         is_target, tables, steps = self._is_target(np.arange(graph.size)), [], 0

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bsp_dask.graph.adjacency import Adjacency
-from bsp_dask.graph.layout import PartitionLayout
+from bsp_dask.graph.layout import PartitionLayout, Vertices
 from bsp_dask.graph.lookup import values_at
 from bsp_dask.kernels.ids import distinct
 from bsp_dask.pregel.compute.compiled import kernel_for
@@ -44,12 +44,18 @@ def answers_for(state: State, call: Call) -> Iterator[Parts[Answer]]:
         if ask.at:
             types = {ask.at: state.plan.columns[ask.at].type}
             keys = each("keys", distinct_keys, vertices.view(attrgetter("columns")), types)
-        else:
-            along = sides(ask.along or "out", graph.layout.directed)
+        elif ask.along:
+            along = sides(ask.along, graph.layout.directed)
             edges = [graph.edges if side == "out" else graph.extra("in") for side in along]
             keys = each("keys", _neighbor_keys, graph.layout, *edges)
+        else:
+            keys = each("keys", _all_keys, vertices)
         columns = values_at(vertices, graph.layout, keys, ask.columns, bulk=graph.layout.large)
         yield zipped(Answer, keys=keys, columns=columns)
+
+
+def _all_keys(vertices: Vertices) -> np.ndarray:
+    return np.arange(vertices.layout.num_vertices)
 
 
 def _neighbor_keys(layout: PartitionLayout, *edges: Adjacency) -> np.ndarray:

@@ -31,7 +31,7 @@ class MasterRunner:
             self.advance(row)
 
     def advance(self, row: HistoryRow) -> None:
-        counts = row.active, row.awake, row.messages, row.small
+        counts = row.active, row.awake, row.messages, row.small, row.workers, row.cores
         totals = Totals(row.superstep, copy.deepcopy(row.aggregates), *counts)
         with error_context(self._program, "master", row.superstep):
             self.call = self._next(totals)

@@ -63,18 +63,22 @@ class VertexProgram(Program):
 class Ask:
     """Columns of other vertices that a phase reads with `v.ask`, as they were at the last barrier.
 
-    The vertices are those that the column `at` refers to, or the neighbours `along` a direction.
-    A partition fetches each of them once, however many of its vertices want it.
+    The vertices are those that the column `at` refers to, the neighbours `along` a direction, or
+    with `everywhere` all. A partition fetches each once, however many of its vertices want it.
     """
 
     def __init__(
-        self, *columns: str, at: str | None = None, along: Direction | None = None
+        self,
+        *columns: str,
+        at: str | None = None,
+        along: Direction | None = None,
+        everywhere: bool = False,
     ) -> None:
-        one_source = (at is None) != (along is None)
+        one_source = [at is not None, along is not None, bool(everywhere)].count(True) == 1
         if not (columns and one_source and along in (None, "out", "in", "both")):
             raise ProgramError(
-                "Ask takes the columns to read, and either at='a column of keys' or along='out', "
-                "'in' or 'both'."
+                "Ask takes the columns to read, and either at='a column of keys', or along='out', "
+                "'in' or 'both', or everywhere=True."
             )
         self.columns, self.at, self.along = columns, at, along
 
@@ -221,6 +225,8 @@ class Totals:
     awake: int  # vertices that have not voted to halt
     messages: int  # sent
     small: bool = False  # whether one task could now compute all active vertices: a serial phase
+    workers: int = 1  # processes
+    cores: int = 1  # their threads together
 
     @property
     def halted(self) -> bool:

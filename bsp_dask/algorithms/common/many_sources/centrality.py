@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from bsp_dask import arrays
-from bsp_dask.algorithms.common.many_sources.program import SUMS, ManySources, as_matrix, spread
+from bsp_dask.algorithms.common.many_sources.program import SUMS, ManySources, as_matrix
+from bsp_dask.algorithms.common.many_sources.rounds import spread
 from bsp_dask.algorithms.common.many_sources.searches import Adjacency, add_hops, search
 from bsp_dask.algorithms.common.parameters import check_count
 from bsp_dask.errors import Error
@@ -17,7 +18,7 @@ from bsp_dask.pregel import Batch, Call, Master, phase
 
 log = logging.getLogger("bsp_dask")
 
-LONG_HOURS = 2  # of CPU time. An exact run that takes more says so.
+LONG_SECONDS = 3600  # an exact run that will take longer says so
 
 Sums = dict[str, np.ndarray]
 
@@ -59,12 +60,13 @@ class Centrality(ManySources):
             return spread(vertices, start, stop)
         return sample(vertices, stop, self.seed)[start:]
 
-    def expect(self, vertices: int, seconds: float) -> None:
-        if self.count(vertices) == vertices and seconds > LONG_HOURS * 3600:
+    def expect(self, vertices: int, seconds: float, cores: int) -> None:
+        if self.count(vertices) == vertices and seconds / cores > LONG_SECONDS:
+            hours = float(f"{seconds / cores / 3600:.1g}")
             log.warning(
                 f"Exact {self.name} searches from each of the {vertices:,} vertices, which will "
-                f"take roughly {float(f'{seconds / 3600:.1g}'):,.0f} hours of CPU time. To "
-                "estimate it from fewer, pass samples=256 (--samples 256)."
+                f"take roughly {hours:,.0f} {'hour' if hours == 1 else 'hours'}. To estimate it "
+                "from fewer, pass samples=256 (--samples 256)."
             )
 
     def master(self) -> Master:
@@ -97,6 +99,9 @@ class DistanceSums(Centrality):
     def term(self, distances: np.ndarray) -> np.ndarray:
         """What a source at each distance adds. That is 0 at the distance 0."""
         raise NotImplementedError
+
+    def group(self, weighted: bool) -> int:
+        return 1 if weighted else 64
 
     def search(self, graph: Adjacency, sources: np.ndarray) -> tuple[Sums, int]:
         total, reached, steps = np.zeros(graph.size), np.zeros(graph.size), 0

@@ -1,36 +1,39 @@
 """The program that searches from many sources, a round of them at a time.
 
-If the graph fits in one task, a round is one superstep, in which threads share its sources. The work
-that a round took sets the size of the next, so a long run reaches a barrier every few seconds.
+If the graph fits in one task, that task's threads share the sources of a round. In a long run on a
+cluster, each partition gets a copy of the graph and takes a share instead. The work that a round
+took sets the size of the next, so there is a barrier every few seconds.
 
 Otherwise each vertex holds a list of its distances from the round's sources, as many as the memory
 allows. Bellman-Ford lowers them, one hop in each superstep. A vertex reads its neighbours' `news`,
 a list that is empty unless they have just changed.
 """
 
+from collections.abc import Generator
 from dataclasses import dataclass
-from math import gcd
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from bsp_dask import arrays
-from bsp_dask.algorithms.common.many_sources.searches import NO_WEIGHTS, Adjacency
+from bsp_dask.algorithms.common.many_sources.rounds import (
+    ROW_BYTES,
+    SEARCH_BYTES,
+    Cost,
+    Size,
+    assign,
+    width,
+)
+from bsp_dask.algorithms.common.many_sources.searches import Adjacency
 from bsp_dask.algorithms.common.programs import empty_lists, unchecked_kernel
 from bsp_dask.errors import Error
-from bsp_dask.pregel import Ask, Batch, Call, Key, List, Master, Min, Program, Sum, phase
+from bsp_dask.pregel import Ask, Batch, Call, Edges, Key, List, Master, Min, Program, Sum, phase
 
-# Estimates of CPU time for a step, which is one search's visit to a vertex or an edge.
-STEP_SECONDS, WEIGHTED_STEP_SECONDS, PARTITIONED_STEP_SECONDS = 6e-9, 15e-9, 40e-9
-# The CPU time of the first round at most, and of later rounds for each partition.
+# The CPU time of the first round at most, and of later rounds for each core.
 FIRST_SECONDS, ROUND_SECONDS = 2.0, 5.0
 # A round has at most this many times the sources of the one before, which may have been lucky.
-GROWTH, MOST_SOURCES = 16, 2**24
-# What a thread's searches take for each vertex, and an emitted row with its copies.
-SEARCH_BYTES, ROW_BYTES = 128, 128
-# In partitions: the most sources of a round, and what each takes for a vertex or a neighbour.
-MOST_WIDTH, LIST_BYTES = 64, 96
+GROWTH = 16
 
 # A measure either adds to the vertices' sums or emits rows.
 SUMS = Sum(total="float64", reached="float64")
@@ -43,7 +46,7 @@ CHANGED = {"changed": Sum("int64")}
 class ManySources(Program):
     """A measure says which the sources are, and what to keep of their searches."""
 
-    state = {"distance": List("float64"), "news": List("float64")}
+    state = {"distance": List("float64"), "news": List("float64"), "ends": List("uint32")}
 
     def count(self, vertices: int) -> int:
         """The number of sources."""
@@ -65,8 +68,16 @@ class ManySources(Program):
         """The supersteps that send or emit a result from the column `distance`."""
         raise NotImplementedError
 
-    def expect(self, vertices: int, seconds: float) -> None:
+    def expect(self, vertices: int, seconds: float, cores: int) -> None:
         """Learn how much CPU time the run will take, as soon as that can be estimated."""
+
+    def most_rows(self, vertices: int) -> int:
+        """How many rows one source may emit."""
+        return 0
+
+    def group(self, weighted: bool) -> int:
+        """How many sources share a search."""
+        return 1
 
     @property
     def limit(self) -> float:
@@ -75,30 +86,39 @@ class ManySources(Program):
 
     def master(self) -> Master:
         totals = yield Call(self.start)
-        size, vertices = totals.aggregates, totals.active
-        items, sources = vertices + size["edges"], self.count(vertices)
-        step = WEIGHTED_STEP_SECONDS if size["weighted"] else STEP_SECONDS
-        start, count = 0, _affordable(FIRST_SECONDS / step, items, vertices, size["memory"])
+        size = Size(totals.active, *(totals.aggregates[name] for name in Size._fields[1:]))
+        sources, memory = self.count(size.vertices), totals.aggregates["memory"]
+        # Until a round has been measured, each source is taken to reach everything.
+        cost = Cost(size.items * size.step_seconds, self.most_rows(size.vertices) * ROW_BYTES)
+        start, count = 0, cost.sources_within(FIRST_SECONDS, memory)
         while start < sources:
             if totals.small:
-                stop = min(sources, start + count)
-                work = (yield Call(self.search_serially, start=start, stop=stop)).aggregates
-                steps, rows = work["steps"] / (stop - start), work["rows"] / (stop - start)
+                stop = min(sources, start + count + -count % self.group(bool(size.weighted)))
+                is_long = start and (sources - start) * cost.seconds > FIRST_SECONDS
+                threads = size.threads_for_copies(totals, memory) if is_long else 0
+                work = yield from self._search_whole_graph(start, stop, threads)
+                cost, memory = size.cost(stop - start, work["steps"], work["rows"]), work["memory"]
+                count = min(
+                    GROWTH * count, cost.sources_within(ROUND_SECONDS * totals.cores, memory)
+                )
                 if not start:
-                    self.expect(vertices, sources * steps * step)
-                allowed = size["partitions"] * ROUND_SECONDS / step
-                count = min(GROWTH * count, _affordable(allowed, steps, rows, work["memory"]))
+                    self.expect(size.vertices, sources * cost.seconds, totals.cores)
             else:
                 if not start:
-                    self.expect(vertices, sources * items * PARTITIONED_STEP_SECONDS)
-                width = (yield Call(self.choose_width)).aggregates["width"]
-                stop = min(sources, start + width)
+                    self.expect(size.vertices, sources * size.partitioned_seconds, totals.cores)
+                stop = min(sources, start + (yield Call(self.choose_width)).aggregates["width"])
                 yield Call(self.leave_sources, start=start, stop=stop)
                 yield from until_unchanged(self.relax)
                 yield from self.keep_round(start, stop)
             start, totals = stop, (yield Call(self.end_round))
 
-    @phase(aggregates=WORK | dict.fromkeys(["edges", "weighted", "partitions"], Sum("int64")))
+    def _search_whole_graph(self, start: int, stop: int, threads: int) -> Generator[Call, Any, Any]:
+        if not threads:
+            return (yield Call(self.search_serially, start=start, stop=stop)).aggregates
+        yield Call(self.list_edges)
+        return (yield Call(self.search_copies, start=start, stop=stop, threads=threads)).aggregates
+
+    @phase(aggregates=WORK | dict.fromkeys(Size._fields[1:], Sum("int64")))
     def start(self, v: Batch, _: None) -> None:
         if v.weighted:
             self.check_weights(v)
@@ -117,22 +137,45 @@ class ManySources(Program):
     @phase(sends=SUMS, emits=ROWS, aggregates=WORK, serial=True)
     def search_serially(self, v: Batch, _: Any, start: int, stop: int) -> None:
         edges = v.edges()
-        weights = edges["weight"] if v.weighted else NO_WEIGHTS
-        graph = Adjacency(edges.offsets, edges.positions.view(np.uint32), weights)
-        sources = self.keys(len(v), start, stop)
-        if SEARCH_BYTES * len(v) > v.memory:
-            found = [self.search(graph, sources)]
-        else:
-            work = np.arange(len(sources) + 1) * min(len(v) + len(edges), 2**31 // len(sources))
-            found = arrays.map_slices(lambda some: self.search(graph, sources[some]), work)
-        results, steps = zip(*found)
-        self.keep(v, [*results])
-        v.aggregate(steps=np.array(steps), memory=v.memory)
+        graph = Adjacency(edges.offsets, edges.positions.view(np.uint32), _weights(v, edges))
+        threads = 1 if SEARCH_BYTES * len(v) > v.memory else None
+        self._search_on_threads(v, graph, self.keys(len(v), start, stop), threads)
+
+    @phase()
+    def list_edges(self, v: Batch, _: Any) -> None:
+        edges = v.edges()
+        neighbors, ends = edges.neighbors
+        v["ends"] = arrays.pack(edges.offsets, arrays.take(neighbors.astype(np.uint32), ends))
+        if v.weighted:
+            v["news"] = arrays.pack(edges.offsets, edges["weight"])
+
+    @phase(sends=SUMS, emits=ROWS, aggregates=WORK, asks=Ask("ends", "news", everywhere=True))
+    def search_copies(self, v: Batch, _: Any, start: int, stop: int, threads: int) -> None:
+        offsets, ends = arrays.unpack(v.ask(np.arange(v.num_vertices), "ends"))
+        weights = arrays.unpack(v.ask(np.arange(v.num_vertices), "news"))[1]
+        graph = Adjacency(offsets, np.asarray(ends), np.asarray(weights))
+        sources = self.keys(graph.size, start, stop)
+        own = v.positions(assign(graph, len(sources))) >= 0
+        if own.any():
+            self._search_on_threads(v, graph, sources[own], threads)
+
+    def _search_on_threads(
+        self, v: Batch, graph: Adjacency, sources: np.ndarray, threads: int | None
+    ) -> None:
+        group = self.group(v.weighted)
+        groups = -(-len(sources) // group)
+        found = arrays.map_slices(
+            lambda some: self.search(graph, sources[some.start * group : some.stop * group]),
+            np.arange(groups + 1) * min(graph.size + len(graph.ends), 2**31 // groups),
+            threads=threads,
+        )
+        self.keep(v, [result for result, _ in found])
+        v.aggregate(steps=[steps for _, steps in found], memory=v.memory)
 
     @phase(aggregates={"width": Min("int64")})
     def choose_width(self, v: Batch, _: Any) -> None:
         lists = len(v) + max(len(v.edges(side).neighbors[0]) for side in ("in", "out"))
-        v.aggregate(width=min(MOST_WIDTH, max(1, v.memory // (lists * LIST_BYTES))))
+        v.aggregate(width=width(lists, v.memory))
 
     @phase()
     def leave_sources(self, v: Batch, _: Any, start: int, stop: int) -> None:
@@ -149,20 +192,12 @@ class ManySources(Program):
 
     @phase()
     def end_round(self, v: Batch, _: Any) -> None:
-        v["distance"] = v["news"] = empty_lists(v)
+        v["distance"] = v["news"] = v["ends"] = empty_lists(v)
 
 
 def until_unchanged(phase: Any) -> Master:
     while (yield Call(phase)).aggregates["changed"]:
         pass
-
-
-def spread(count: int, start: int, stop: int) -> np.ndarray:
-    """A slice of a permutation of `range(count)`. Each slice is spread evenly over the range."""
-    stride = round(count * 0.618034)
-    while gcd(stride, count) > 1:
-        stride += 1
-    return (start * stride % count + np.arange(stop - start) * stride) % count
 
 
 def as_matrix(v: Batch, column: str) -> np.ndarray:
@@ -181,14 +216,11 @@ def news_along(v: Batch, direction: Any) -> tuple[Any, ...]:
     """An `Adjacency` whose ends number the neighbours, then the offsets and items of their news."""
     edges = v.edges(direction)
     neighbors, ends = edges.neighbors
-    weights = edges["weight"] if v.weighted else NO_WEIGHTS
-    return edges.offsets, ends, weights, *arrays.unpack(v.ask(neighbors, "news"))
+    return edges.offsets, ends, _weights(v, edges), *arrays.unpack(v.ask(neighbors, "news"))
 
 
-def _affordable(allowed: float, steps: float, rows: float, memory: int) -> int:
-    """How many sources, each with so many steps and rows, fit in the allowed steps and memory."""
-    count = min(allowed / max(steps, 1), memory / max(rows * ROW_BYTES, 1), MOST_SOURCES)
-    return max(1, int(count))
+def _weights(v: Batch, edges: Edges) -> np.ndarray:
+    return edges["weight"] if v.weighted else np.empty(0)
 
 
 @unchecked_kernel

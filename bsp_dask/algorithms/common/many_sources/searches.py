@@ -9,7 +9,6 @@ from bsp_dask import arrays
 from bsp_dask.algorithms.common import heap
 from bsp_dask.algorithms.common.programs import unchecked_kernel
 
-NO_WEIGHTS = np.empty(0)
 # `Reached` has room for this many rows besides those of two searches, so small searches share one.
 SPARE_ROWS = 2**16
 
