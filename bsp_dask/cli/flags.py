@@ -149,7 +149,7 @@ OUTPUT = _section(
     "Output",
     Flag(
         "-o --output",
-        "A folder for Parquet, or a file: .parquet, .csv, .tsv, .csv.gz. "
+        "A folder for Parquet, or a file: .parquet, .csv, .tsv, .txt, .csv.gz. "
         "Without it there is only a summary.",
         metavar="PATH",
     ),

@@ -23,6 +23,7 @@ from bsp_dask.io.write.ownership import replacing_text
 from bsp_dask.io.write.spreadsheet import write_csv
 from bsp_dask.io.write.staging import parquet_writer, read_staged, stage
 from bsp_dask.io.write.target import PART, Format, Inputs, Target, approved, approved_again
+from bsp_dask.io.write.words import write_words
 from bsp_dask.io.write.workspace import workspace
 from bsp_dask.runtime import Each, Parts, each, gather, recovering
 from bsp_dask.runtime.storage import Location, StorageOptions, copy, reporting
@@ -51,8 +52,9 @@ def write(
     frame
         A named index, such as `id`, becomes the first column.
     path
-        A file that ends in `.parquet`, `.csv` or `.tsv` (the last two also with `.gz`), or else a
-        folder for a Parquet dataset. It may be an fsspec URL.
+        A file that ends in `.parquet`, `.csv`, `.tsv` or `.txt` (the last three also with `.gz`),
+        or else a folder for a Parquet dataset. It may be an fsspec URL. A `.txt` file has no
+        header, and spaces between values and between the items of lists, as word2vec tools expect.
     format
         "delta" makes the folder a Delta table, which all workers write at once.
     overwrite
@@ -89,7 +91,8 @@ def write_once(
         joined = each("join-output", _join, Each([staged.paths]), staged.schema, whole, target)
         (written,) = gather(joined)
         announce(File(target.fs, whole))
-        receipts = replacing_text(File(target.fs, target.file), whole, staged.schema.names)
+        header = staged.schema.names if target.has_header else []
+        receipts = replacing_text(File(target.fs, target.file), whole, header)
         with space.turn(str(target)):
             target = approved_again(target)
             with receipts if target.is_text else nullcontext():
@@ -110,8 +113,10 @@ def _join(paths: Sequence[str], schema: pa.Schema, whole: str, target: Target) -
 
     compression = "gzip" if target.suffix.endswith(".gz") else None
     with reporting(f"write {target}"), target.fs.open(whole, "wb", compression=compression) as sink:
-        if target.is_text:
+        if target.has_header:
             guarded = write_csv(tables(), schema, sink, "\t" if "tsv" in target.suffix else ",")
+        elif target.is_text:
+            write_words(tables(), sink)
         else:
             with parquet_writer(sink, schema) as writer:
                 for table in tables():

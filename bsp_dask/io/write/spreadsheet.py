@@ -25,20 +25,20 @@ def write_csv(
     """Write one header and all rows. Returns the number of cells that had to be guarded."""
     header, guarded = _guard(pa.chunked_array([schema.names], pa.string()))
     names = header.to_pylist()
-    flat = pa.schema(zip(names, (_flat(column).type for column in empty_table(schema).columns)))
-    with csv.CSVWriter(sink, flat, write_options=csv.WriteOptions(delimiter=delimiter)) as writer:
-        for table in _sliced(tables):
-            columns, counts = zip(*(_guard(_flat(column)) for column in table.columns))
+    cells = pa.schema(zip(names, (flat(column).type for column in empty_table(schema).columns)))
+    with csv.CSVWriter(sink, cells, write_options=csv.WriteOptions(delimiter=delimiter)) as writer:
+        for table in sliced(tables):
+            columns, counts = zip(*(_guard(flat(column)) for column in table.columns))
             writer.write_table(pa.table(list(columns), names))
             guarded += sum(counts)
     return guarded
 
 
-def _sliced(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+def sliced(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
     return (table.slice(n, _ROWS) for table in tables for n in range(0, len(table), _ROWS))
 
 
-def _flat(column: pa.ChunkedArray) -> pa.ChunkedArray:
+def flat(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """Numbers as they are, lists and structs as JSON, bytes in hexadecimal, the rest as text."""
     if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
         return column

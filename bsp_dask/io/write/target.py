@@ -62,6 +62,10 @@ class Target:
         return self.suffix not in ("", ".parquet")
 
     @property
+    def has_header(self) -> bool:
+        return self.is_text and not self.suffix.startswith(".txt")
+
+    @property
     def stagings(self) -> list[str]:
         """How the paths of hidden work folders begin, the one to use first."""
         parent, _, name = self.path.rpartition("/")
@@ -156,12 +160,12 @@ def flattened(inputs: Inputs) -> Iterator[Location]:
 
 
 def _suffix(location: str) -> str:
-    if known := re.search(r"\.(parquet|[ct]sv(\.gz)?)$", location.lower()):
+    if known := re.search(r"\.(parquet|([ct]sv|txt)(\.gz)?)$", location.lower()):
         return known[0]
-    if re.search(r"\.(jsonl?|txt|xlsx?|gz|bz2|xz|zip|zst)$|^-$", location.lower()):
+    if re.search(r"\.(jsonl?|xlsx?|gz|bz2|xz|zip|zst)$|^-$", location.lower()):
         raise Error(
             f"Cannot write {redact(location)} in that format. Name a folder, or a file that ends "
-            "in .parquet, .csv, .tsv, .csv.gz or .tsv.gz."
+            "in .parquet, .csv, .tsv or .txt, the last three also with .gz."
         )
     return ""
 
