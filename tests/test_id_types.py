@@ -88,6 +88,8 @@ def twin(tmp_path_factory):
         bsp.connected_components,
         bsp.strongly_connected_components,
         bsp.semi_clustering,
+        bsp.similarity,
+        bsp.random_walks,
     ],
 )
 def test_results_equal_those_with_integer_ids(case, twin, algorithm):

@@ -10,7 +10,7 @@ matches fit. There are two supersteps, and then two for each share and group. A 
 worked long or found many pairs leaves its other vertices to the next.
 """
 
-import warnings
+import logging
 from dataclasses import dataclass
 from itertools import product
 from numbers import Real
@@ -49,6 +49,8 @@ from bsp_dask.pregel import (
     require_graph,
     run,
 )
+
+log = logging.getLogger("bsp_dask")
 
 Metric = Literal["jaccard", "cosine", "adamic_adar", "common_neighbors"]  # as `overlaps` counts
 ITEM_BYTES = 96  # what an item of a fetched list takes, with its copies
@@ -296,9 +298,8 @@ def _dealt(keys: np.ndarray, count: int) -> np.ndarray:
 
 
 def _warn_of(hub: dict[str, Any]) -> bool:
-    warnings.warn(
+    log.warning(
         f"similarity may take hours: {hub['members']:,} vertices share the neighbour "
-        f"{hub['vertex']!r}. Drop such popular neighbours with filter_vertices, or add workers.",
-        stacklevel=1,
+        f"{hub['vertex']!r}. Drop such popular neighbours with filter_vertices, or add workers."
     )
     return True

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import Any, get_type_hints
 
 import dask.dataframe as dd
@@ -33,6 +34,7 @@ class Result:
 class Algorithm:
     definition: Callable[..., dd.DataFrame]
     emits = False
+    flag_names = MappingProxyType({"column": "vertex-column"})  # --column is for edges
 
     @property
     def tables(self) -> list[str]:
@@ -64,6 +66,7 @@ class UsersProgram:
     tables = ()
     skipped = 0
     gives_routes = False
+    flag_names = MappingProxyType[str, str]({})
 
     @property
     def emits(self) -> Mapping[str, Field]:

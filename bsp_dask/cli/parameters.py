@@ -80,7 +80,7 @@ class Parameter(Flag):
 
 
 def parameters_of(
-    function: Callable[..., Any], skip: int, taken: Collection[str]
+    function: Callable[..., Any], skip: int, taken: Collection[str], flag_names: Mapping[str, str]
 ) -> list[Parameter]:
     """A flag for each parameter after the first `skip` whose value can be typed.
 
@@ -101,7 +101,7 @@ def parameters_of(
                     "Give it a default, or a type such as int, float, str, bool or bsp.Id."
                 )
             continue
-        word = name.strip("_").replace("_", "-")
+        word = flag_names.get(name) or name.strip("_").replace("_", "-")
         word = f"program-{word}" if f"--{word}" in taken else word
         names = f"--{word}/--no-{word}" if kind is click.BOOL and not collect else f"--{word}"
         help = helps.get(name, "") + (" Repeatable." if collect else "")

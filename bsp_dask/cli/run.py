@@ -83,7 +83,7 @@ def _command(name: str, job: Runnable) -> click.Command:
         common.remove(flags.PARTITIONS)
     inputs = [click.Argument([table]) for table in job.tables] or [flags.INPUT]
     taken = {"--help", *(word for flag in common for word in (*flag.opts, *flag.secondary_opts))}
-    parameters = parameters_of(job.definition, job.skipped, taken)
+    parameters = parameters_of(job.definition, job.skipped, taken, job.flag_names)
     routes = [TARGET] if job.gives_routes else []
     return flags.SectionedCommand(
         name,

@@ -19,7 +19,7 @@ REQUIRED = {
     "communities": pd.Series({1: 1}),
     "program": Degrees(),
 }
-REQUIRED |= {"thresholds": [1], "unique": "type"}
+REQUIRED |= {"thresholds": [1], "unique": "type", "column": "type", "sources": [1]}
 TAKE_A_GRAPH = [
     function
     for function in (*map(vars(bsp.algorithms).get, bsp.algorithms.__all__), bsp.run, bsp.steps)

@@ -54,6 +54,12 @@ JOBS = {
     "best links in partitions": lambda g: in_partitions(
         partial(bsp.best_link_clusters, unique="community"), g.with_columns(by_degree(g))
     ),
+    "topological_levels": lambda g: bsp.topological_levels(g.filter_edges("src < dst")),
+    "similarity": bsp.similarity,
+    "walks in partitions": partial(in_partitions, partial(bsp.random_walks, length=3)),
+    "neighbor_aggregate": lambda g: bsp.neighbor_aggregate(
+        g.with_columns(by_degree(g)), "community"
+    ),
     "triangles": bsp.triangles,
     "clustering": bsp.clustering,
     "label_propagation": bsp.label_propagation,

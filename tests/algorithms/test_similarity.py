@@ -140,10 +140,11 @@ def test_it_resumes_between_shares(monkeypatch):
     assert_resumes(bsp.similarity, random_case(edges=150).graph, top=2, stops=[4])
 
 
-def test_a_long_run_names_the_hub(monkeypatch):
+def test_a_long_run_names_the_hub(monkeypatch, caplog):
     monkeypatch.setattr(MODULE, "STEPS_AT_ONCE", 100)
-    with pytest.warns(match="999 vertices share the neighbour 0"), pytest.raises(bsp.NotConverged):
+    with pytest.raises(bsp.NotConverged):
         bsp.similarity(graph_of(*((id, 0) for id in range(1, 1000))), top=None, max_supersteps=4)
+    assert "999 vertices share the neighbour 0" in caplog.text
 
 
 @pytest.mark.parametrize("metric", ["jaccard", "cosine"])

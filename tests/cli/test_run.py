@@ -52,11 +52,13 @@ def test_the_algorithms_are_the_functions_from_a_graph_to_a_frame(cli):
 
 
 REQUIRED = {"source": 1, "labels": "old.csv", "thresholds": 0.5, "unique": "entity"}
+REQUIRED |= {"column": "entity"}
 
 
 @pytest.mark.parametrize("name", library())
 def test_every_algorithm_writes_what_its_function_returns(cli, name):
-    edges = "1,2 2,3 3,1 3,4 5,6" if "bipartite" not in name else "1,2 3,2 3,4 5,6"
+    two_sided = name in ("bipartite-matching", "similarity", "topological-levels")
+    edges = "1,2 3,2 3,4 5,6" if two_sided else "1,2 2,3 3,1 3,4 5,6"
     Path("edges.csv").write_text("src,dst,weight\n" + "".join(f"{e},2\n" for e in edges.split()))
     Path("old.csv").write_text("id,entity\n1,1\n2,1\n3,2\n4,2\n5,3\n6,3\n")
     Path("new.csv").write_text("id,entity\n1,1\n2,1\n3,1\n7,4\n")
@@ -67,7 +69,7 @@ def test_every_algorithm_writes_what_its_function_returns(cli, name):
     }
     inputs = ["old.csv", "new.csv"][: len(job.tables)]
     words = inputs or ["edges.csv --vertices old.csv --partitions 2"]
-    flags = [f"--{flag} {value}" for flag, value in needed.items()]
+    flags = [f"--{job.flag_names.get(flag, flag)} {value}" for flag, value in needed.items()]
     result = cli(f"run {name} -o out {' '.join(words + flags)}")
     inputs = inputs or [bsp.read_graph("edges.csv", vertices="old.csv", npartitions=2)]
     bsp.write(job.definition(*inputs, **needed), "expected")
