@@ -20,14 +20,18 @@ from bsp_dask.algorithms.label_changes import label_changes
 from bsp_dask.algorithms.label_propagation import label_propagation
 from bsp_dask.algorithms.louvain import louvain
 from bsp_dask.algorithms.modularity import modularity
+from bsp_dask.algorithms.neighbor_aggregate import neighbor_aggregate
 from bsp_dask.algorithms.pagerank import pagerank
 from bsp_dask.algorithms.path import path
+from bsp_dask.algorithms.random_walks import random_walks
 from bsp_dask.algorithms.semi_clustering import semi_clustering
 from bsp_dask.algorithms.shortest_paths import shortest_paths
+from bsp_dask.algorithms.similarity import similarity
 from bsp_dask.algorithms.spanning_forest import spanning_forest
 from bsp_dask.algorithms.stable_labels import stable_labels
 from bsp_dask.algorithms.strongly_connected_components import strongly_connected_components
 from bsp_dask.algorithms.threshold_clusters import threshold_clusters
+from bsp_dask.algorithms.topological_levels import topological_levels
 from bsp_dask.algorithms.triangles import triangles
 
 __all__ = [
@@ -51,13 +55,17 @@ __all__ = [
     "label_propagation",
     "louvain",
     "modularity",
+    "neighbor_aggregate",
     "pagerank",
     "path",
+    "random_walks",
     "semi_clustering",
     "shortest_paths",
+    "similarity",
     "spanning_forest",
     "stable_labels",
     "strongly_connected_components",
     "threshold_clusters",
+    "topological_levels",
     "triangles",
 ]
