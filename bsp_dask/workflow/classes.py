@@ -73,7 +73,7 @@ class Classes:
             self._found[module, name] = self._find(module, name)
         kind: Any = self._found[module, name]
         try:
-            if family(kind) != stored_as:
+            if not stored_as or family(kind) != stored_as:
                 raise TypeError(f"it is no {stored_as}")
             if stored_as == "enum":
                 return kind(state) if issubclass(kind, Flag) else kind.__members__[state]

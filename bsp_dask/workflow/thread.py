@@ -22,7 +22,7 @@ from bsp_dask.runtime.store import Damaged, Manifest, Store
 from bsp_dask.workflow.channels import SeededWrites
 from bsp_dask.workflow.classes import Classes
 from bsp_dask.workflow.sharing import Row, Tables
-from bsp_dask.workflow.types import Interrupt, Stage, TaskPath, TaskResult, node_of
+from bsp_dask.workflow.types import Interrupt, Stage, TaskPath, TaskResult, listed, node_of
 
 SAVE_EVERY = 0.5  # seconds
 
@@ -100,7 +100,8 @@ class Thread:
 
     def _unchanged(self, stage: Stage) -> dict[str, Row]:
         """The rows that need no encoding. A node may change an object and write it again."""
-        written = {key for _, update, _ in self.results(self.stage) for key in update or ()}
+        updates = (listed(update or {}) for _, update, _ in self.results(self.stage))
+        written = {key for writes in chain(*updates) for key in writes}
         kept = (self._encoded.keys() & stage.values.keys()) - written
         return {k: self._encoded[k] for k in kept if stage.values[k] is self.stage.values[k]}
 
