@@ -21,6 +21,7 @@ from bsp_dask.errors import ProgramError
 from bsp_dask.runtime.cluster import active_client
 
 T = TypeVar("T")
+Reducer = Callable[[Any], Any]
 
 # Both are global because cloudpickle's own state is: its registry of modules to pickle by value,
 # which the lock guards, and its table of the classes that it has sent, which `_sent` gives tokens.
@@ -34,10 +35,11 @@ class Shipped(Generic[T]):
     """A value that a task unpacks itself, so that a failed import is an error and kills no worker.
 
     The modules of `authors`, classes or functions, travel with it unless they are installed.
+    `reducer` is asked first how to pickle each object, and may raise or return `NotImplemented`.
     """
 
-    def __init__(self, value: T, *authors: Any) -> None:
-        self._bytes = _dump(value, authors) if active_client() else None
+    def __init__(self, value: T, *authors: Any, reducer: Reducer | None = None) -> None:
+        self._bytes = _dump(value, authors, reducer) if active_client() else None
         self._value: Any = None if self._bytes else value
         self._token = uuid.uuid4().int
 
@@ -46,7 +48,13 @@ class Shipped(Generic[T]):
 
 
 class _Pickler(cloudpickle.Pickler):
+    def __init__(self, stream: io.BytesIO, reducer: Reducer | None) -> None:
+        super().__init__(stream)
+        self.reducer = reducer
+
     def reducer_override(self, obj: Any) -> Any:
+        if self.reducer and (reduced := self.reducer(obj)) is not NotImplemented:
+            return reduced
         # cloudpickle drops the file's name from code, and with it the lines of a traceback.
         if isinstance(obj, CodeType):
             return marshal.loads, (marshal.dumps(obj),)
@@ -67,7 +75,7 @@ def _fill_class(sender: tuple[int, int], fill: Callable[..., Any], kind: type, s
         fill(kind, state)
 
 
-def _dump(value: Any, authors: tuple[Any, ...]) -> bytes:
+def _dump(value: Any, authors: tuple[Any, ...], reducer: Reducer | None) -> bytes:
     names = {getattr(author, "__module__", "") for author in authors}
     modules = [sys.modules[name] for name in names if name in sys.modules]
     local = [m for m in modules if getattr(m, "__file__", None) and not is_library(m.__name__)]
@@ -78,8 +86,10 @@ def _dump(value: Any, authors: tuple[Any, ...]) -> bytes:
             cloudpickle.register_pickle_by_value(module)
         try:
             stream = io.BytesIO()
-            _Pickler(stream).dump(value)
+            _Pickler(stream, reducer).dump(value)
             return stream.getvalue()
+        except ProgramError:
+            raise
         except Exception as error:
             raise ProgramError(
                 f"Your code or its data cannot be sent to the workers: {error}. Keep files, locks "

@@ -3,8 +3,9 @@
 from bsp_dask.workflow.channels import BinaryOperatorAggregate, LastValue, Overwrite
 from bsp_dask.workflow.graph import StateGraph
 from bsp_dask.workflow.messages import REMOVE_ALL_MESSAGES, MessagesState, add_messages
-from bsp_dask.workflow.node import RetryPolicy, get_stream_writer, interrupt
+from bsp_dask.workflow.retry import NodeTimeoutError, RetryPolicy
 from bsp_dask.workflow.savers import InMemorySaver, MemorySaver, ParquetSaver
+from bsp_dask.workflow.task import Runtime, get_config, get_runtime, get_stream_writer, interrupt
 from bsp_dask.workflow.types import (
     END,
     START,
@@ -26,12 +27,16 @@ __all__ = [
     "LastValue",
     "MemorySaver",
     "MessagesState",
+    "NodeTimeoutError",
     "Overwrite",
     "ParquetSaver",
     "RetryPolicy",
+    "Runtime",
     "Send",
     "StateGraph",
     "add_messages",
+    "get_config",
+    "get_runtime",
     "get_stream_writer",
     "interrupt",
 ]

@@ -12,70 +12,94 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import wait
 from contextlib import suppress
-from functools import partial
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import cloudpickle
 from distributed import Client, Event, Queue, get_client, get_worker, secede
 
-from bsp_dask.errors import Error
 from bsp_dask.runtime import Each, active_client, each, gather
 from bsp_dask.runtime.cluster import connected, roster
 from bsp_dask.runtime.shipping import Shipped
-from bsp_dask.workflow.node import Node, Paused, background
-from bsp_dask.workflow.types import TaskPath
+from bsp_dask.workflow.action import author
+from bsp_dask.workflow.callbacks import portable, without_handlers
+from bsp_dask.workflow.closures import reduce_for_workers
+from bsp_dask.workflow.concurrency import Stop, background
+from bsp_dask.workflow.config import max_concurrency
+from bsp_dask.workflow.node import Node
+from bsp_dask.workflow.task import Paused, Settings, Task
+from bsp_dask.workflow.types import Journal, TaskPath
 
 TICK = 0.05  # seconds between deliveries of notices
 
-# "done" with (update, goto), "paused" with a question, "failed" with an error, or a "custom" chunk.
+# A task ends "done" with (update, goto), "paused" with its questions, or "failed" with an error.
+# Before that it may send "started", a "custom" chunk, a "callback", or an inner graph's "record".
 Notice = tuple[str, TaskPath, Any]
-# A node, its input and the answers to its interrupts. Plain tuples pickle several times faster.
-NodeCall = tuple[TaskPath, str, Any, Sequence[Any]]
+ENDINGS = ("done", "paused", "failed")
+# A node, its input, its superstep and its own journal. Plain tuples pickle several times faster.
+NodeCall = tuple[TaskPath, str, Any, int, Journal]
+Program = tuple[dict[str, Node], Settings]
 
 
 class TaskBatch(NamedTuple):
     tasks: Sequence[NodeCall]
     lanes: int
+    watched: bool = False  # whether a task reports its start, and waits until that has been sent
 
 
 class Executor:
     """Runs tasks. After `stop` or a failure, it lets the running ones end and starts no more."""
 
-    def __init__(self, nodes: dict[str, Node], lanes: int, stop: threading.Event) -> None:
-        functions = (f for node in nodes.values() for f in (node.function, node.on_error))
-        self.authors = [getattr(function, "func", function) for function in functions]
-        self.nodes, self.lanes, self.stop = Shipped(nodes, *self.authors), lanes, stop
+    def __init__(self, nodes: dict[str, Node], settings: Settings, stop: Stop) -> None:
+        functions = (f for node in nodes.values() for f in (node.action.function, node.on_error))
+        self.authors = [*map(author, functions)]
+        self.lanes, self.stop = max_concurrency(settings.config), stop
+        program = nodes, _for_workers(settings) if active_client() else settings
+        self.program = Shipped(program, *self.authors, reducer=reduce_for_workers)
 
-    def run(self, tasks: Sequence[NodeCall]) -> Iterator[list[Notice]]:
+    def run(self, tasks: Sequence[NodeCall], watched: bool) -> Iterator[list[Notice]]:
         """Yield notices at least once a tick. The tasks of a lost worker end without one."""
         if client := active_client():
             with connected(client):
-                yield from self._on_cluster(tasks, client)
-        else:
-            batch = TaskBatch(tasks, self.lanes)
-            yield from _run(batch, self.nodes.open(), self.stop, lambda *notice: notice)
+                yield from self._on_cluster(tasks, watched, client)
+            return
+        notices: deque[Notice] = deque()
+        batch = TaskBatch(tasks, self.lanes)
+        for _ in _run(batch, self.program.open(), self.stop, lambda *told: notices.append(told)):
+            yield _drained(notices)
 
-    def _on_cluster(self, tasks: Sequence[NodeCall], client: Client) -> Iterator[list[Notice]]:
+    def _on_cluster(
+        self, tasks: Sequence[NodeCall], watched: bool, client: Client
+    ) -> Iterator[list[Notice]]:
         dealt = _deal(tasks, self.lanes, list(roster(client).values()))
-        batches = Each([Shipped(batch, *self.authors) for batch in dealt])
+        batches = Each([Shipped(b._replace(watched=watched), *self.authors) for b in dealt])
         name = f"bsp-workflow-{uuid.uuid4().hex}"
         marks = [f"{name}-{worker}" for worker in range(len(batches))]
-        mailbox, go = Queue(name, client), Event(name, client)
+        mailbox, go, events = Queue(name, client), Event(name, client), {name, *marks}
         try:
             go.set()
-            parts = each("tasks", _on_worker, batches, self.nodes, name, Each(marks))
+            parts = each("tasks", _on_worker, batches, self.program, name, Each(marks))
             barrier, ended = background(gather, parts), False
             while not ended:
                 ended = bool(wait([barrier], TICK).done)
                 yield [cloudpickle.loads(data) for sent in mailbox.get(batch=True) for data in sent]
+                if self.stop.cancelled:
+                    events.add(f"{name}-cancelled")
+                    Event(f"{name}-cancelled", client).set()
                 if self.stop.is_set():
                     go.clear()
             barrier.result()
         finally:
             with suppress(OSError, RuntimeError):
                 mailbox.close()
-                for event in (name, *marks):
+                for event in events:
                     Event(event, client).clear()
+
+
+def _for_workers(settings: Settings) -> Settings:
+    manager = settings.config["callbacks"]
+    config = settings.config | {"callbacks": manager and without_handlers(manager)}
+    return replace(settings, config=config, loop=None, relayed=True)
 
 
 def _deal(tasks: Sequence[NodeCall], lanes: int, threads: list[int]) -> list[TaskBatch]:
@@ -89,20 +113,21 @@ def _deal(tasks: Sequence[NodeCall], lanes: int, threads: list[int]) -> list[Tas
 
 
 def _run(
-    batch: TaskBatch, nodes: dict[str, Node], stop: threading.Event, pack: Callable[..., Any]
-) -> Iterator[list[Any]]:
-    todo = iter(batch.tasks)
-    notices: deque[Any] = deque()
+    batch: TaskBatch, program: Program, stop: Stop, notify: Callable[[str, TaskPath, Any], None]
+) -> Iterator[None]:
+    """Yield once a tick. After a cancellation, sync nodes are left to end by themselves."""
+    todo, (nodes, settings) = iter(batch.tasks), program
 
-    def notify(kind: str, path: TaskPath, value: Any) -> None:
-        notices.append(pack(kind, path, value))
-
-    def perform(path: TaskPath, node: str, arg: Any, answers: Sequence[Any]) -> None:
+    def perform(path: TaskPath, name: str, arg: Any, step: int, journal: Journal) -> None:
+        if batch.watched:
+            notify("started", path, None)
+        node = nodes[name]
+        task = Task(settings, stop, notify, path, node.name, step, journal)
         try:
-            if result := nodes[node].run(arg, answers, partial(notify, "custom", path), stop):
+            if result := node.run(task, arg):
                 notify("done", path, result)
         except Paused as paused:
-            notify("paused", path, paused.args[0])
+            notify("paused", path, paused.questions)
 
     def lane() -> None:
         while not stop.is_set() and (task := next(todo, None)):
@@ -115,28 +140,41 @@ def _run(
                 notify("failed", path, error)
 
     lanes = {background(lane) for _ in batch.tasks[: batch.lanes]}
-    while lanes:
+    while lanes and (not stop.cancelled or stop.has_coroutines()):
         lanes = wait(lanes, TICK).not_done
-        yield [notices.popleft() for _ in range(len(notices))]
+        yield
 
 
-def _on_worker(batch: Shipped[TaskBatch], nodes: Shipped[Any], name: str, mark: str) -> None:
-    client, worker, stop = get_client(), get_worker(), threading.Event()
+def _on_worker(shipped: Shipped[TaskBatch], program: Shipped[Any], name: str, mark: str) -> None:
+    client, worker, stop = get_client(), get_worker(), Stop()
     go, begun, here = Event(name, client), Event(mark, client), worker.address
     # Dask reruns a lost worker's batch from its start. Only the driver knows which tasks remain.
     if begun.is_set() or not go.is_set():
         return
     begun.set()
     secede()
+    batch, notices, sending = shipped.open(), deque[bytes](), threading.Lock()
     mailbox, checked = Queue(name, client), time.monotonic()
-    try:
-        for notices in _run(batch.open(), nodes.open(), stop, _pickled):
+
+    def send() -> None:
+        with sending:
             if notices:
-                mailbox.put(notices)
+                mailbox.put(_drained(notices))
+
+    def notify(kind: str, path: TaskPath, value: Any) -> None:
+        notices.append(_pickled(kind, path, value))
+        if kind == "started":
+            send()
+
+    try:
+        for _ in _run(batch, program.open(), stop, notify):
+            send()
             if time.monotonic() - checked > 4 * TICK:
                 checked = time.monotonic()
                 if not go.is_set():
                     stop.set()
+                    if Event(f"{name}-cancelled", client).is_set():
+                        stop.cancel()
                 if worker.get_current_task() not in client.processing(here)[here]:
                     # The driver has died, and cannot free what it left on the scheduler.
                     mailbox.get(batch=True)
@@ -144,16 +182,16 @@ def _on_worker(batch: Shipped[TaskBatch], nodes: Shipped[Any], name: str, mark: 
                     begun.clear()
                     return
     finally:
-        stop.set()
+        stop.cancel()
         mailbox.close()
+
+
+def _drained(notices: deque[Any]) -> list[Any]:
+    return [notices.popleft() for _ in range(len(notices))]
 
 
 def _pickled(kind: str, path: TaskPath, value: Any) -> bytes:
     if kind == "failed":
         trace = "On the worker:\n" + "".join(traceback.format_exception(value))
-        try:
-            value = cloudpickle.loads(cloudpickle.dumps(value))
-        except Exception:
-            value = Error(f"{type(value).__name__}: {value}")
-        value.add_note(trace)
+        (value := portable(value)).add_note(trace)
     return cloudpickle.dumps((kind, path, value))

@@ -1,39 +1,30 @@
 """A compiled workflow: running it, and reading and editing its threads."""
 
-import asyncio
 from collections import deque
-from collections.abc import Generator, Iterator
-from contextlib import closing, suppress
+from collections.abc import AsyncIterator, Generator, Iterator
+from contextlib import closing
+from contextvars import copy_context
 from copy import deepcopy
 from dataclasses import dataclass
-from threading import Event
-from typing import Any, NamedTuple
+from itertools import islice
+from typing import Any, Literal
 
-from bsp_dask.errors import ProgramError, SnapshotError
-from bsp_dask.runtime.cluster import release_slot
-from bsp_dask.runtime.watch.progress import watching
+from bsp_dask.errors import ProgramError
 from bsp_dask.workflow import edits
+from bsp_dask.workflow.call import Call
+from bsp_dask.workflow.concurrency import Stop, awaited, background
+from bsp_dask.workflow.config import configurable, merged, settings_for
 from bsp_dask.workflow.diagram import Diagram
-from bsp_dask.workflow.node import background, callers_loop, refuse_to_block_nodes
 from bsp_dask.workflow.plan import WorkflowPlan
-from bsp_dask.workflow.run import Run, StreamChunk
 from bsp_dask.workflow.savers import Saver
+from bsp_dask.workflow.snapshot import StateSnapshot, config_at, snapshot
 from bsp_dask.workflow.state import as_update
+from bsp_dask.workflow.task import TASK_KEY, driver_task
 from bsp_dask.workflow.thread import Thread, history
-from bsp_dask.workflow.types import START, Command, Interrupt, Values, listed, node_of
+from bsp_dask.workflow.types import Values, listed, plain
 from bsp_dask.workflow.unsupported import COMPILED, Refusing, refuse_arguments
 
 MODES = ("values", "updates", "custom")
-
-
-class StateSnapshot(NamedTuple):
-    config: Values  # pass it on to fork from here
-    values: Values
-    next: tuple[str, ...] = ()
-    interrupts: tuple[Interrupt, ...] = ()
-    parent_config: Values | None = None
-    metadata: Values | None = None
-    created_at: str | None = None
 
 
 @dataclass(eq=False, repr=False)
@@ -41,64 +32,55 @@ class CompiledGraph(Refusing):
     """Runs on the active `distributed.Client`, else on threads.
 
     An input is a dict to start from, None to continue a thread, or `Command(resume=answer)`.
+    The options of a call are `context`, `interrupt_before` and `interrupt_after`, and `progress`
+    and `report` as for graph algorithms.
     """
 
     plan: WorkflowPlan
-    checkpointer: Saver | None
+    checkpointer: Saver | Literal[False] | None
     name: str
     diagram: Diagram
+    context_schema: type | None = None
 
     UNSUPPORTED = COMPILED
 
-    def invoke(
-        self,
-        input: Any,
-        config: Values | None = None,
-        *,
-        progress: Any = None,
-        report: Any = None,
-        **others: Any,
-    ) -> Values:
-        """Run to the end or to an interrupt. `progress=` and `report=` are as for graphs."""
-        refuse_arguments("invoke", others)
-        return _result(self._chunks(input, config or {}, Event(), progress, report))
+    def invoke(self, input: Any, config: Values | None = None, **options: Any) -> Values:
+        """Run to the end, an interrupt or a breakpoint."""
+        return _result(Call(self, "invoke", input, config, **options))
 
-    async def ainvoke(
-        self,
-        input: Any,
-        config: Values | None = None,
-        *,
-        progress: Any = None,
-        report: Any = None,
-        **others: Any,
-    ) -> Values:
-        """`invoke`, leaving the event loop free. Once cancelled, it starts no more tasks."""
-        refuse_arguments("ainvoke", others)
-        release_slot()
-        stop, token = Event(), callers_loop.set(asyncio.get_running_loop())
-        try:
-            chunks = self._chunks(input, config or {}, stop, progress, report)
-            return await asyncio.wrap_future(background(_result, chunks))
-        finally:
-            stop.set()
-            callers_loop.reset(token)
+    async def ainvoke(self, input: Any, config: Values | None = None, **options: Any) -> Values:
+        """`invoke`, leaving the event loop free. Cancelling it cancels the async nodes."""
+        call = Call(self, "ainvoke", input, config, **options)
+        work = background(_result, call)
+        if call.inner:
+            call.inner.calls.running.append(work)
+        return await awaited(work, call.stop)
 
     def stream(
-        self,
-        input: Any,
-        config: Values | None = None,
-        *,
-        stream_mode: Any = "updates",
-        **others: Any,
+        self, input: Any, config: Values | None = None, *, stream_mode: Any = None, **options: Any
     ) -> Iterator[Any]:
         """Yield chunks as they come. For a list of modes, yield `(mode, chunk)`."""
-        refuse_arguments("stream", others)
-        if not (modes := set(listed(stream_mode))) <= set(MODES):
-            raise ProgramError(f"stream_mode is one or several of {MODES}, not {stream_mode!r}.")
-        with closing(self._chunks(input, config or {}, Event(), progress=False)) as chunks:
-            for mode, chunk in chunks:
-                if mode in modes:
-                    yield deepcopy(chunk if isinstance(stream_mode, str) else (mode, chunk))
+        call = Call(self, "stream", input, config, **{"progress": False} | options)
+        yield from _stream(call, stream_mode or _default_mode(config))
+
+    async def astream(
+        self, input: Any, config: Values | None = None, *, stream_mode: Any = None, **options: Any
+    ) -> AsyncIterator[Any]:
+        """`stream`, leaving the event loop free. Closing it cancels the async nodes."""
+        call = Call(self, "astream", input, config, **{"progress": False} | options)
+        chunks = _stream(call, stream_mode or _default_mode(config))
+        context, end = copy_context(), object()
+        try:
+            while True:
+                chunk = await awaited(background(context.run, next, chunks, end), call.stop)
+                if chunk is end:
+                    return
+                yield chunk
+        except GeneratorExit:
+            call.stop.cancel()
+            raise
+        finally:
+            await awaited(background(context.run, chunks.close), call.stop)
 
     def get_graph(self, config: Values | None = None, **others: Any) -> Diagram:
         """The nodes and edges, which `draw_mermaid()` draws. They do not depend on `config`."""
@@ -108,12 +90,18 @@ class CompiledGraph(Refusing):
     def get_state(self, config: Values, **others: Any) -> StateSnapshot:
         """The thread's newest checkpoint, or the one that `config` names."""
         refuse_arguments("get_state", others)
-        return next(self.get_state_history(config), StateSnapshot(config, {}))
+        store, entry = self._locate(config)
+        thread = next(history(store, entry), None)
+        if not thread:
+            return StateSnapshot({}, (), config)
+        return snapshot(self.plan, thread, config, live=entry is None)
 
     def get_state_history(self, config: Values, **others: Any) -> Iterator[StateSnapshot]:
-        """The thread's checkpoints, newest first."""
+        """The thread's checkpoints, newest first, or only the one that `config` names."""
         refuse_arguments("get_state_history", others)
-        return (self._snapshot(thread, config) for thread in history(*self._locate(config)))
+        store, entry = self._locate(config)
+        threads = islice(history(store, entry), 1 if entry else None)
+        return (snapshot(self.plan, thread, config, live=False) for thread in threads)
 
     def update_state(
         self, config: Values, values: Any, as_node: str | None = None, **others: Any
@@ -121,85 +109,44 @@ class CompiledGraph(Refusing):
         """Write through the reducers into a new checkpoint, and return its config."""
         refuse_arguments("update_state", others)
         values = as_update(values, self.plan.schema.reducers, "update_state")
-        edits.update(self.plan, thread := self._claim(config), values, as_node)
-        return self._snapshot(thread, config).config
+        driver = driver_task(settings_for(merged(config)), Stop(), lambda *notice: None)
+        edits.update(self.plan, thread := self.claim(config), values, plain(as_node), driver)
+        assert thread.manifest
+        return dict(config_at(config, thread.manifest.entry))
 
-    def _chunks(
-        self, input: Any, config: Values, stop: Event, progress: Any = None, report: Any = None
-    ) -> Generator[StreamChunk, None, None]:
-        refuse_to_block_nodes()
-        release_slot()
-        if fresh := not isinstance(input, Command | None):
-            input = as_update(input, self.plan.schema.reducers, "The input")
-        thread = Thread(None) if fresh and not self.checkpointer else self._claim(config)
-        run = Run(self.plan, thread, config, stop)
-        if fresh:
-            thread.checkpoint(self.plan.begin(input, thread.stage), "input")
-        elif not thread.manifest:
-            raise SnapshotError(
-                f"Thread {config['configurable']['thread_id']!r} has nothing to continue. Start it "
-                "with a dict as the input, or check the thread_id and the folder."
-            )
-        else:
-            tasks = [task for task in thread.stage.tasks if node_of(task) != START]
-            self.plan.known("The checkpoint", tasks)
-            if input:
-                edits.answer(thread, input)
-            elif thread.past or _replays(thread, config):
-                thread.checkpoint(thread.stage, "fork")
-            yield "values", thread.stage.values
-        with watching(self.name, progress, report) as status:
-            yield from run.supersteps(status)
-        result = self.plan.output.pick(values := self._values(thread))
-        if questions := tuple(thread.questions().values()):
-            yield "updates", {"__interrupt__": questions}
-            yield "values", values | {"__interrupt__": questions}
-            result["__interrupt__"] = list(questions)
-        yield "result", result
+    def claim(self, config: Values) -> Thread:
+        """The thread that `config` names, which any earlier run can then no longer write to."""
+        store, entry = self._locate(config)
+        store.claim()
+        return next(history(store, entry), Thread(store))
 
     def _locate(self, config: Values) -> tuple[Any, str | None]:
-        names = config.get("configurable", {})
+        names = configurable(config)
         if not self.checkpointer or names.get("thread_id") is None:
             raise ProgramError(
                 "Saving and resuming need both compile(checkpointer=ParquetSaver(folder)) and a "
                 "config such as {'configurable': {'thread_id': 'job-1'}}."
             )
+        if names.get("checkpoint_ns"):
+            raise ProgramError("checkpoint_ns is not supported. Use another thread_id instead.")
         return self.checkpointer.open(names["thread_id"]), names.get("checkpoint_id")
 
-    def _claim(self, config: Values) -> Thread:
-        store, entry = self._locate(config)
-        store.claim()
-        return next(history(store, entry), Thread(store))
 
-    def _values(self, thread: Thread) -> Values:
-        """The state with the finished tasks' writes, or without them if they cannot be folded."""
-        with suppress(Exception):
-            return self.plan.schema.fold(thread.stage.values, thread.results(thread.stage))
-        return thread.stage.values
-
-    def _snapshot(self, thread: Thread, config: Values) -> StateSnapshot:
-        assert thread.manifest
-        content = thread.manifest.content
-        own = _config_at(config, thread.manifest.entry)
-        parent = _config_at(config, content["parent"])
-        # If all tasks have finished but the barrier has not, the thread must not look complete.
-        nodes = tuple(thread.waiting().values() or map(node_of, thread.stage.tasks))
-        asked = tuple(thread.questions().values())
-        facts = content["metadata"], content["created_at"]
-        return StateSnapshot(own, self._values(thread), nodes, asked, parent, *facts)
+def _result(call: Call) -> Values:
+    return deque(call.chunks(), maxlen=1)[0][1]  # type: ignore[no-any-return]
 
 
-def _replays(thread: Thread, config: Values) -> bool:
-    """Naming a checkpoint runs its finished tasks again, unless an edit chose to keep them."""
-    assert thread.manifest
-    named = config["configurable"].get("checkpoint_id") is not None
-    edited = thread.manifest.content["metadata"]["source"] == "update"
-    return named and not edited and any(kind == "done" for kind, _ in thread.journal)
+def _default_mode(config: Values | None) -> str:
+    """LangGraph streams the values of a graph that is handed its node's config."""
+    return "values" if TASK_KEY in configurable(config or {}) else "updates"
 
 
-def _config_at(config: Values, entry: str | None) -> Any:
-    return entry and config | {"configurable": config["configurable"] | {"checkpoint_id": entry}}
-
-
-def _result(chunks: Iterator[StreamChunk]) -> Values:
-    return deque(chunks, maxlen=1)[0][1]
+def _stream(call: Call, stream_mode: Any) -> Generator[Any, None, None]:
+    if not (modes := set(listed(stream_mode))) <= set(MODES):
+        raise ProgramError(
+            f"stream_mode={stream_mode!r} is not supported. Give one or a list of {MODES}."
+        )
+    with closing(call.chunks()) as chunks:
+        for mode, chunk in chunks:
+            if mode in modes:
+                yield deepcopy((mode, chunk) if isinstance(stream_mode, list) else chunk)

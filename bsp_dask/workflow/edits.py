@@ -6,6 +6,7 @@ from typing import Any
 from bsp_dask.errors import ProgramError
 from bsp_dask.workflow.codec import encode
 from bsp_dask.workflow.plan import WorkflowPlan
+from bsp_dask.workflow.task import Task
 from bsp_dask.workflow.thread import Thread
 from bsp_dask.workflow.types import START, Command, Send, Stage, Values
 
@@ -13,7 +14,10 @@ from bsp_dask.workflow.types import START, Command, Send, Stage, Values
 def answer(thread: Thread, command: Command) -> None:
     given, paths = command.resume, {q.id: path for path, q in thread.questions().items()}
     if given is ... or command.update or command.goto:
-        raise ProgramError("As an input, Command takes resume= alone. To edit, call update_state.")
+        raise ProgramError(
+            "As an input, Command takes resume= alone: update= and goto= are not supported. To "
+            "edit, call update_state first."
+        )
     if not paths:
         raise ProgramError("No interrupt is waiting for an answer. Continue with the input None.")
     by_id = isinstance(given, dict) and any(str(key).startswith("interrupt-") for key in given)
@@ -27,20 +31,22 @@ def answer(thread: Thread, command: Command) -> None:
         thread.record("paused", paths[id], None)
 
 
-def update(plan: WorkflowPlan, thread: Thread, values: Values | None, as_node: str | None) -> None:
+def update(
+    plan: WorkflowPlan, thread: Thread, values: Values | None, as_node: str | None, driver: Task
+) -> None:
     stage: Any = thread.stage if thread.manifest else plan.begin(None)
     waiting = thread.waiting()
     if stage.tasks and getattr(stage.tasks[0], "node", None) == START:
-        stage = plan.advance(stage, [(START, stage.tasks[0].arg, ())])
+        stage = plan.advance(stage, [(START, stage.tasks[0].arg, ())], driver)
     if as_node is None:
-        stage = plan.edit(stage, values)
+        stage = plan.edit(stage, values, driver)
     elif as_node != START and (own := [i for i, name in waiting.items() if name == as_node]):
         thread.journal["done", (own[0],)] = values, ()
         if len(waiting) == 1:
-            stage, thread.journal = plan.advance(stage, thread.results(stage)), {}
+            stage, thread.journal = plan.advance(stage, thread.results(stage), driver), {}
     else:
         plan.known("update_state", [] if as_node == START else [Send(as_node, None)])
-        stage = plan.advance(stage, [(as_node, values, ())])
+        stage = plan.advance(stage, [(as_node, values, ())], driver)
     thread.checkpoint(stage, "update", _carried(thread, stage))
 
 

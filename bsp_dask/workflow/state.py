@@ -3,6 +3,7 @@
 import inspect
 from collections import defaultdict
 from collections.abc import Collection, Iterable
+from copy import copy
 from dataclasses import is_dataclass
 from typing import Any, get_type_hints
 
@@ -25,6 +26,20 @@ class Schema:
             )
         self.kind = schema
         self.reducers = {key: channel_of(key, hint) for key, hint in hints.items()}
+
+    def including(self, others: Iterable["Schema"]) -> "Schema":
+        """With the keys of other schemas too. A plain key agrees with any earlier reducer."""
+        merged = copy(self)
+        merged.reducers = dict(self.reducers)
+        for other in others:
+            for key, channel in other.reducers.items():
+                first = merged.reducers.setdefault(key, channel)
+                if not _same_reducer(first, channel):
+                    raise ProgramError(
+                        f"{other.kind.__name__} gives {key!r} another reducer than the state does. "
+                        "Annotate the key alike in both."
+                    )
+        return merged
 
     def pick(self, values: Values) -> Values:
         return {key: values[key] for key in self.reducers if key in values}
@@ -71,6 +86,13 @@ def as_update(result: Any, keys: Collection[str], writer: str) -> Values | None:
                 f"TypedDict or class, or write one of {list(keys)}."
             )
     return result
+
+
+def _same_reducer(first: Any, later: Any) -> bool:
+    """Lambdas cannot be compared, so as in LangGraph they are taken to agree."""
+    old, new = (getattr(channel, "operator", None) for channel in (first, later))
+    names = [getattr(reducer, "__name__", "") for reducer in (old, new)]
+    return new is None or old == new or (old is not None and "<lambda>" in names)
 
 
 def _attributes(instance: Any, keys: Collection[str]) -> Values:

@@ -1,8 +1,8 @@
 """The values that pass between callers, nodes and checkpoints, and the errors."""
 
-from dataclasses import dataclass, field
+from dataclasses import InitVar, dataclass, field
 from functools import cached_property
-from typing import Any, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 from bsp_dask.errors import NotConverged, ProgramError
 
@@ -12,8 +12,12 @@ Values = dict[str, Any]
 Targets = TypeVar("Targets")  # `Command[Literal["a", "b"]]` tells a diagram where a node may go
 # A task's index in its superstep. In a subgraph: its parent's path, the subgraph's step, its index.
 TaskPath = tuple[int, ...]
+# What has happened to tasks since the last barrier, by the kind of record and the task.
+Journal = dict[tuple[str, TaskPath], Any]
+# A task's writes. If it writes a key several times, they are a list of dicts of one key each.
+Update = Values | list[Values] | None
 # Of a finished task: its node, its update, and where it says to go besides its edges.
-TaskResult = tuple[str, Values | None, Any]
+TaskResult = tuple[str, Any, Any]
 
 
 class InvalidUpdateError(ProgramError):
@@ -39,6 +43,16 @@ class Command(Generic[Targets]):
     update: Values | None = None
     goto: Any = ()
     resume: Any = ...
+    graph: InitVar[str | None] = None
+
+    PARENT: ClassVar[str] = "__parent__"
+
+    def __post_init__(self, graph: str | None) -> None:
+        if graph is not None:
+            raise ProgramError(
+                "Command(graph=Command.PARENT) is not supported. Write the choice to a key that "
+                "the parent shares, and give the parent a router."
+            )
 
 
 @dataclass(frozen=True)
@@ -69,6 +83,31 @@ class Stage:
 
 def node_of(task: str | Send) -> str:
     return task.node if isinstance(task, Send) else task
+
+
+def plain(name: Any) -> Any:
+    """A node's name as a `str`, if it is of a subclass such as an enum."""
+    return str.__str__(name) if isinstance(name, str) else name
+
+
+def from_langgraph(value: Any, name: str) -> bool:
+    """Whether this is an instance of LangGraph's class of that name."""
+    kinds = type(value).__mro__
+    return any(k.__name__ == name and k.__module__.startswith("langgraph.") for k in kinds)
+
+
+def adopted(value: Any) -> Any:
+    """Our Send or Command in place of LangGraph's, and plain names in place of an enum's."""
+    if isinstance(value, Send):
+        return value if type(value.node) is str else Send(plain(value.node), value.arg)
+    if from_langgraph(value, "Send"):
+        if getattr(value, "timeout", None):
+            raise ProgramError("Send(timeout=) is not supported. Use add_node(..., timeout=).")
+        return Send(plain(value.node), value.arg)
+    if from_langgraph(value, "Command"):
+        resume = ... if value.resume is None else value.resume
+        return Command(update=value.update, goto=value.goto, resume=resume, graph=value.graph)
+    return plain(value)
 
 
 def listed(value: Any) -> list[Any]:

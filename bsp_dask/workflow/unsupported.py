@@ -13,11 +13,10 @@ def remedies(table: Mapping[str, str]) -> dict[str, str]:
 
 _CACHE = "Cache inside the node's function."
 _STREAM = "Use stream() or astream(). For tokens, call get_stream_writer() in the node."
-_CONTEXT = "Pass the values in config['configurable'], and give the node a parameter `config`."
 
 ARGUMENTS = remedies({
     "cache cache_policy": _CACHE,
-    "config_schema context context_schema": _CONTEXT,
+    "config_schema": "Use context_schema=.",
     "control": "To stop a run, leave its stream or cancel it.",
     "debug print_mode": "Print the chunks of stream().",
     "defer": "To wait for several branches, use add_edge([first, second], node).",
@@ -27,6 +26,8 @@ ARGUMENTS = remedies({
     "input input_schema": "Annotate a node's first parameter, or pass only the keys that you want.",
     "metadata trace_policy": "Put metadata and tags into the run's config.",
     "output output_keys": "Use StateGraph(State, output_schema=Output).",
+    "response_schema": "Validate what interrupt() returns.",
+    "stream_mode": "Use stream() or astream().",
     "retry": "Use retry_policy=.",
     "store": "Open your store inside the node.",
     "subgraphs": "In a subgraph's nodes, pass what the caller needs to get_stream_writer().",
@@ -61,7 +62,7 @@ COMPILED = remedies({
     "attach_branch attach_edge attach_node copy interrupt_after_nodes interrupt_before_nodes "
     "validate": "Change the StateGraph, and compile() it again.",
     "config config_specs with_config": "Pass the config to each call.",
-    "config_schema context_schema get_config_jsonschema get_context_jsonschema": _CONTEXT,
+    "config_schema get_config_jsonschema get_context_jsonschema": "Read `context_schema`.",
     "InputType OutputType channels get_input_jsonschema get_input_schema get_output_jsonschema "
     "get_output_schema input_channels input_schema output_channels output_schema "
     "schema_to_mapper": "Use the class that you gave to StateGraph.",

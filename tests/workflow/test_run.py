@@ -10,7 +10,7 @@ import pytest
 
 import bsp_dask as bsp
 from bsp_dask.errors import Error
-from bsp_dask.workflow import RetryPolicy, get_stream_writer, interrupt
+from bsp_dask.workflow import NodeTimeoutError, RetryPolicy, get_stream_writer, interrupt
 from tests.workflow.support import Calls, Out, mapping, until
 
 QUICK = RetryPolicy(initial_interval=0.01)
@@ -81,15 +81,15 @@ def test_retries_back_off_and_get_a_fresh_input(scheduler, tmp_path):
 
 def test_pauses_grow_to_their_cap():
     policy = RetryPolicy(1, 3, max_interval=10, max_attempts=5, jitter=False)
-    assert [policy.pause(OSError(), n) for n in range(1, 6)] == [1, 3, 9, 10, None]
+    assert [policy.pause(n) for n in range(1, 6)] == [1, 3, 9, 10, None]
 
 
 @pytest.mark.parametrize(
     ("error", "policy", "attempts"),
     [
-        (OSError, QUICK, 3),
+        (ConnectionError, QUICK, 3),
         (KeyError, QUICK, 1),
-        (OSError, None, 1),
+        (ConnectionError, None, 1),
         (KeyError, RetryPolicy(0.01, retry_on=(OSError, KeyError)), 3),
         (OSError, RetryPolicy(0.01, retry_on=lambda error: False), 1),
     ],
@@ -121,7 +121,7 @@ def test_failures_and_timeouts_can_be_collected(kind, scheduler):
     graph = mapping(sync if kind == "sync" else async_, timeout=0.5, on_error=collect)
     graph.add_node("after", lambda state: {"out": ["after"]}).add_edge("work", "after")
     out = graph.compile().invoke({"items": range(4)})["out"]
-    assert out == [(0, ZeroDivisionError, False), 6, (2, TimeoutError, True), 2, "after"]
+    assert out == [(0, ZeroDivisionError, False), 6, (2, NodeTimeoutError, True), 2, "after"]
 
 
 @pytest.mark.parametrize("error", [LookupError, SystemExit, asyncio.CancelledError])
@@ -217,11 +217,10 @@ def test_a_node_may_run_another_workflow(scheduler):
         return {"out": (await inner.ainvoke({"items": items}))["out"]}
 
     async def blocks(items):
-        return inner.invoke({"items": items})
+        return {"out": inner.invoke({"items": items})["out"]}
 
-    assert mapping(awaits).compile().invoke({"items": [[1, 2], [3]]})["out"] == [2, 4, 6]
-    with pytest.raises(Error, match=r"await app\.ainvoke"):
-        mapping(blocks).compile().invoke({"items": [[1]]})
+    for node in (awaits, blocks):
+        assert mapping(node).compile().invoke({"items": [[1, 2], [3]]})["out"] == [2, 4, 6]
 
 
 def test_nodes_may_compute_with_dask_while_they_fill_every_worker(scheduler):

@@ -84,12 +84,12 @@ def test_a_failing_reducer_names_its_key():
         mapping(lambda n: {"out": "text"}).compile().invoke({"items": [1]})
 
 
-def test_the_recursion_limit_is_the_number_of_supersteps_allowed():
+def test_the_recursion_limit_must_exceed_the_number_of_supersteps():
     graph = StateGraph(State).add_node("a", lambda s: {"out": [1]}).add_edge(START, "a")
     app = graph.add_conditional_edges("a", lambda s: "a" if len(s["out"]) < 5 else END).compile()
     outer = StateGraph(State).add_node("inner", app).add_edge(START, "inner").compile()
     for each in (app, outer):
-        assert each.invoke({}, {"recursion_limit": 5}) == {"out": [1] * 5}
+        assert each.invoke({}, {"recursion_limit": 6}) == {"out": [1] * 5}
         with pytest.raises(GraphRecursionError, match=r"4 supersteps.*'a'.*recursion_limit"):
             each.invoke({}, {"recursion_limit": 4})
 

@@ -1,0 +1,37 @@
+"""Objects in a node's closure or in the config that would go wrong if each worker had a copy."""
+
+import asyncio
+import threading
+from typing import Any, NoReturn
+
+from bsp_dask.errors import ProgramError
+from bsp_dask.workflow.callbacks import is_handler
+from bsp_dask.workflow.savers import InMemorySaver
+
+_SHARED = (asyncio.Barrier, asyncio.Condition, asyncio.Event, asyncio.Lock, asyncio.Queue,
+           asyncio.Semaphore, threading.Semaphore)  # fmt: skip
+
+
+class _AbsentSaver:
+    """A graph that a node calls ignores its own saver, unless the call names a thread."""
+
+    def open(self, thread_id: Any) -> NoReturn:
+        raise ProgramError(
+            "A node cannot reach the caller's InMemorySaver from a worker. Give its graph a "
+            "ParquetSaver, or call it without a thread_id, as a part of the node's own thread."
+        )
+
+
+def reduce_for_workers(value: Any) -> Any:
+    name = type(value).__name__
+    if isinstance(value, _SHARED):
+        raise ProgramError(
+            f"A node uses a shared {name}, of which each worker would get its own copy. To limit "
+            "the tasks that run at once, set 'max_concurrency' in the config."
+        )
+    if is_handler(value):
+        raise ProgramError(
+            f"A node holds the callback handler {name}, of which each worker would get its own "
+            "copy. Pass it to the run instead, as in invoke(input, {'callbacks': [handler]})."
+        )
+    return (_AbsentSaver, ()) if isinstance(value, InMemorySaver) else NotImplemented
