@@ -3,7 +3,6 @@
 import asyncio
 import operator
 import time
-from types import SimpleNamespace
 from typing import Annotated, TypedDict
 
 import pytest
@@ -13,19 +12,6 @@ from hypothesis import strategies as st
 from bsp_dask import workflow
 
 THREAD = {"configurable": {"thread_id": "t"}}
-
-
-@pytest.fixture(scope="module")
-def langgraph():
-    with pytest.MonkeyPatch.context() as patch:
-        for prefix in ("LANGSMITH", "LANGCHAIN"):
-            patch.setenv(f"{prefix}_TRACING", "false")
-            patch.setenv(f"{prefix}_TRACING_V2", "false")
-        from langgraph import config, graph, types
-        from langgraph.checkpoint.memory import InMemorySaver
-
-        names = vars(config) | vars(types) | vars(graph)
-        yield SimpleNamespace(**names, ParquetSaver=lambda folder: InMemorySaver())
 
 
 class Log(TypedDict):
