@@ -299,6 +299,17 @@ class Graph:
             networkx.refuse_parallel_edges(graph)
         return cls(*networkx.frames_of(graph), **options)
 
+    # With these three, NetworkX's functions take this graph and hand it to our backend.
+
+    __networkx_backend__ = "bsp_dask"
+
+    def is_directed(self) -> bool:
+        return self.directed
+
+    def is_multigraph(self) -> bool:
+        """Whether it has parallel edges."""
+        return self.directed and bool(self.describe()["repeated_edges"])
+
     def _derive(self, operation: Callable[..., Partitioned], *arguments: Any) -> Graph:
         parent = self._durable.borrow()
 
