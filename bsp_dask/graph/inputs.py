@@ -140,7 +140,7 @@ def _read_stream(frame: Any, what: str) -> pa.Table:
             ) from error
     if isinstance(frame, str | os.PathLike):
         remedy = "For a file, use bsp.read_graph."
-    elif hasattr(frame, "is_multigraph"):
+    elif hasattr(frame, "adjacency"):
         remedy = "For a NetworkX graph, use bsp.Graph.from_networkx."
     elif hasattr(frame, "collect"):
         remedy = "For a lazy frame, pass frame.collect(), or save it as Parquet for bsp.read_graph."
