@@ -60,10 +60,28 @@ class _Pickler(cloudpickle.Pickler):
             return marshal.loads, (marshal.dumps(obj),)
         match super().reducer_override(obj):
             case (make, arguments, state, None, None, fill) if isinstance(obj, type):
-                sender = os.getpid(), _sent.setdefault(obj, uuid.uuid4().int)
-                return make, arguments, state, None, None, partial(_fill_class, sender, fill)
+                return make, arguments, state, None, None, self.guarded(obj, fill)
             case reduced:
                 return reduced
+
+    def guarded(self, kind: type, fill: Callable[..., Any]) -> Callable[..., Any]:
+        return partial(_fill_class, (os.getpid(), _sent.setdefault(kind, uuid.uuid4().int)), fill)
+
+
+class _ReplyPickler(_Pickler):
+    def guarded(self, kind: type, fill: Callable[..., Any]) -> Callable[..., Any]:
+        return partial(_fill_unless_sent, fill)
+
+
+def dump_reply(value: Any) -> bytes:
+    """Pickle a value for the driver. Loading it leaves the classes that it shipped as they are."""
+    _ReplyPickler(stream := io.BytesIO(), None).dump(value)
+    return stream.getvalue()
+
+
+def _fill_unless_sent(fill: Callable[..., Any], kind: type, state: Any) -> None:
+    if kind not in _sent:
+        fill(kind, state)
 
 
 def _fill_class(sender: tuple[int, int], fill: Callable[..., Any], kind: type, state: Any) -> None:

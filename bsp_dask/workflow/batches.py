@@ -20,7 +20,7 @@ from distributed import Client, Event, Queue, get_client, get_worker, secede
 
 from bsp_dask.runtime import Each, active_client, each, gather
 from bsp_dask.runtime.cluster import connected, roster
-from bsp_dask.runtime.shipping import Shipped
+from bsp_dask.runtime.shipping import Shipped, dump_reply
 from bsp_dask.workflow.action import author
 from bsp_dask.workflow.callbacks import portable, without_handlers
 from bsp_dask.workflow.closures import reduce_for_workers
@@ -194,4 +194,4 @@ def _pickled(kind: str, path: TaskPath, value: Any) -> bytes:
     if kind == "failed":
         trace = "On the worker:\n" + "".join(traceback.format_exception(value))
         (value := portable(value)).add_note(trace)
-    return cloudpickle.dumps((kind, path, value))
+    return dump_reply((kind, path, value))

@@ -7,12 +7,12 @@ from collections.abc import Callable, Generator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import reduce
-from typing import Annotated, Any, NamedTuple, NotRequired, Required, get_args, get_origin
+from typing import Annotated, Any, NotRequired, Required, get_args, get_origin
 
 from bsp_dask.errors import ProgramError
 from bsp_dask.workflow import messages
 from bsp_dask.workflow.copying import copied
-from bsp_dask.workflow.types import InvalidUpdateError, Values
+from bsp_dask.workflow.types import InvalidUpdateError, TaskResult, Values
 
 # These copy their left side at every write, which would make a fan-in quadratic.
 _IN_PLACE = [(operator.add, operator.iadd), (operator.or_, operator.ior)]
@@ -27,15 +27,14 @@ _OVERWRITE = "__overwrite__"
 class SeededWrites(dict[str, Any]):
     """A task's writes in the journal. `seed` fixes the ids that its new messages get."""
 
-    def __init__(self, writes: Values, seed: str) -> None:
-        super().__init__(writes)
-        self.seed = seed
+    __slots__ = ("seed",)
+    seed: int
 
 
-class Write(NamedTuple):
-    node: str
-    value: Any
-    seed: str | None  # None for an input or an edit, which is folded once
+def with_seed(writes: Values, seed: int) -> SeededWrites:
+    seeded = SeededWrites(writes)
+    seeded.seed = seed
+    return seeded
 
 
 @dataclass(frozen=True)
@@ -54,13 +53,13 @@ class LastValue:
     def start(self) -> list[Any]:
         return []
 
-    def fold(self, key: str, values: Values, writes: Sequence[Write]) -> Any:
-        if len(writes) > 1:
+    def fold(self, key: str, values: Values, writers: Sequence[TaskResult]) -> Any:
+        if len(writers) > 1:
             raise InvalidUpdateError(
-                f"{writes[0].node!r} and {writes[1].node!r} both wrote {key!r} in one superstep. "
+                f"{writers[0][0]!r} and {writers[1][0]!r} both wrote {key!r} in one superstep. "
                 f"Write it once, or give it a reducer: `{key}: Annotated[list, operator.add]`."
             )
-        return writes[0].value
+        return writers[0][1][key]
 
 
 @dataclass(frozen=True)
@@ -78,29 +77,29 @@ class BinaryOperatorAggregate:
             return [_CONCRETE.get(kind, kind)()]
         return []
 
-    def fold(self, key: str, values: Values, writes: Sequence[Write]) -> Any:
-        replacements = [value for write in writes for value in _replacement(write.value)]
-        if len(replacements) > 1:
-            raise InvalidUpdateError(f"{key!r} got two Overwrites in one superstep. Give it one.")
-        if replacements:
+    def fold(self, key: str, values: Values, writers: Sequence[TaskResult]) -> Any:
+        updates = [update for _, update, _ in writers]
+        if replacements := _replacements([update[key] for update in updates]):
+            if len(replacements) > 1:
+                raise InvalidUpdateError(f"{key!r} got two Overwrites in one superstep. Give one.")
             return copied(replacements[0])
-        first, rest = (values[key], writes) if key in values else (writes[0].value, writes[1:])
+        first = values[key] if key in values else updates.pop(0)[key]
         try:
-            return self._reduce(first, rest)
+            return self._reduce(key, first, updates)
         except Exception as error:
             error.add_note(f"Raised by the reducer of {key!r}.")
             raise
 
-    def _reduce(self, first: Any, writes: Sequence[Write]) -> Any:
-        items = [write.value for write in writes]
+    def _reduce(self, key: str, first: Any, updates: list[Values]) -> Any:
+        items = [update[key] for update in updates]
         if {type(first), *map(type, items)} in ({list}, {dict}, {set}):
             for plain, in_place in _IN_PLACE:
                 if self.operator is plain:
                     return reduce(in_place, items, first.copy())
         # A user's reducer may change its arguments, and the same writes may be folded again.
-        with closing(_seeded(writes)) as copies:
+        with closing(_copies(key, updates)) as copies:
             if self.operator is messages.add_messages:
-                messages.identify(write.value for write in writes if not write.seed)
+                messages.identify(u[key] for u in updates if not isinstance(u, SeededWrites))
                 return messages.merge(first, copies)
             return reduce(self.operator, copies, copied(first))
 
@@ -181,20 +180,27 @@ def _extends(note: Any, name: str) -> bool:
     return any(_is_named(base, name) for base in _class_of(note).__mro__)
 
 
-def _replacement(value: Any) -> list[Any]:
-    """The value of an `Overwrite`, or of one of its two forms as JSON, in a list."""
-    if type(value).__name__ == "Overwrite" and _is_named(value, "Overwrite"):
-        return [value.value]
-    if isinstance(value, dict):
-        if len(value) == 1 and _OVERWRITE in value:
-            return [value[_OVERWRITE]]
-        if isinstance(tag := value.get("type"), str) and tag == _OVERWRITE and "value" in value:
-            return [value["value"]]
-    return []
+def _replacements(items: list[Any]) -> list[Any]:
+    """The values of the items that are an `Overwrite`, or one of its two forms as JSON."""
+    found = []
+    for item in items:
+        if isinstance(item, dict):
+            tag = item.get("type")
+            if len(item) == 1 and _OVERWRITE in item:
+                found.append(item[_OVERWRITE])
+            elif isinstance(tag, str) and tag == _OVERWRITE and "value" in item:
+                found.append(item["value"])
+        elif type(item).__name__ == "Overwrite" and _is_named(item, "Overwrite"):
+            found.append(item.value)
+    return found
 
 
-def _seeded(writes: Sequence[Write]) -> Generator[Any, None, None]:
-    """A copy of each value. Until the next is taken, new messages get that write's ids."""
-    for write in writes:
-        with messages.ids_from(write.seed):
-            yield copied(write.value)
+def _copies(key: str, updates: list[Values]) -> Generator[Any, None, None]:
+    """A copy of each write. Until the next is taken, new messages get the ids of its seed.
+
+    An input or an edit has no seed, and needs none: it is folded once.
+    """
+    for update in updates:
+        seed = f"{update.seed} {key}" if isinstance(update, SeededWrites) else None
+        with messages.ids_from(seed):
+            yield copied(update[key])

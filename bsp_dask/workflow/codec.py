@@ -22,7 +22,7 @@ import pandas as pd
 import pyarrow as pa
 
 from bsp_dask.errors import SnapshotError
-from bsp_dask.workflow.channels import Overwrite, SeededWrites
+from bsp_dask.workflow.channels import Overwrite, SeededWrites, with_seed
 from bsp_dask.workflow.classes import Classes, family, take_apart
 from bsp_dask.workflow.types import Interrupt, Send, Stage
 
@@ -208,7 +208,7 @@ _TYPES: dict[type, tuple[Callable[..., Any], Callable[..., Any]]] = {
         lambda a, i, n: pd.Series(a, i, a.dtype, n),
     ),
     pd.DataFrame: (lambda v: [v.index, v.columns, *(_column(c) for _, c in v.items())], _frame),
-    SeededWrites: (lambda v: [dict(v), v.seed], SeededWrites),
+    SeededWrites: (lambda v: [dict(v), v.seed], with_seed),
     Overwrite: _by(Overwrite, "value"),
     Send: _by(Send, "node arg"),
     Stage: _by(Stage, "values step targets joins last"),

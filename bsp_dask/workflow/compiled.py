@@ -91,7 +91,7 @@ class CompiledGraph(Refusing):
         """The thread's newest checkpoint, or the one that `config` names."""
         refuse_arguments("get_state", others)
         store, entry = self._locate(config)
-        thread = next(history(store, entry), None)
+        thread = next(history(store, entry, self.plan.declarations()), None)
         if not thread:
             return StateSnapshot({}, (), config)
         return snapshot(self.plan, thread, config, live=entry is None)
@@ -100,7 +100,7 @@ class CompiledGraph(Refusing):
         """The thread's checkpoints, newest first, or only the one that `config` names."""
         refuse_arguments("get_state_history", others)
         store, entry = self._locate(config)
-        threads = islice(history(store, entry), 1 if entry else None)
+        threads = islice(history(store, entry, self.plan.declarations()), 1 if entry else None)
         return (snapshot(self.plan, thread, config, live=False) for thread in threads)
 
     def update_state(
@@ -118,7 +118,7 @@ class CompiledGraph(Refusing):
         """The thread that `config` names, which any earlier run can then no longer write to."""
         store, entry = self._locate(config)
         store.claim()
-        return next(history(store, entry), Thread(store))
+        return next(history(store, entry, self.plan.declarations()), Thread(store))
 
     def _locate(self, config: Values) -> tuple[Any, str | None]:
         names = configurable(config)

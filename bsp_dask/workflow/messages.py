@@ -27,12 +27,15 @@ def add_messages(left: Any = None, right: Any = None, *, format: str | None = No
     if format not in (None, "langchain-openai"):
         raise ProgramError(f"format is None or 'langchain-openai', not {format!r}.")
     if left is None and right is None:
-        return partial(add_messages, format=format)
+        return _add_in_openai_format if format else add_messages
     merged = merge(left, [right])
     if not format:
         return merged
     library = _langchain()
     return library.convert_to_messages(library.convert_to_openai_messages(merged))
+
+
+_add_in_openai_format = partial(add_messages, format="langchain-openai")
 
 
 class MessagesState(TypedDict):
@@ -86,7 +89,7 @@ def adopt(reducer: Any) -> Any:
     if home not in (__name__, "langgraph.graph.message") or name.lstrip("_") != "add_messages":
         return reducer
     _langchain()  # a checkpoint may hold any kind of message, and only loaded classes are rebuilt
-    return add_messages(**options) if options.get("format") else add_messages
+    return add_messages(**options)
 
 
 @contextmanager

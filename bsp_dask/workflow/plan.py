@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextvars import copy_context
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -131,6 +131,15 @@ class WorkflowPlan:
             inner = f"{prefix}{name}"
             found |= node.leaves(f"{inner}|") if isinstance(node, WorkflowPlan) else {inner: node}
         return found
+
+    def declarations(self) -> Iterator[Any]:
+        """The schemas and functions here and in subgraphs, which name the program's classes."""
+        for schema in (self.output, *self.inputs.values()):
+            yield schema.kind
+        for node in self.nodes.values():
+            yield from [node.action.function] if isinstance(node, Node) else node.declarations()
+        for routers in self.routers.values():
+            yield from (router.action.function for router in routers)
 
     def _route(
         self, node: str, values: Values, update: Update, step: int, driver: Task

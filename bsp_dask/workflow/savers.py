@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from bsp_dask.errors import ProgramError
 from bsp_dask.runtime.store import MemoryStore, Store
-from bsp_dask.workflow.thread import keep_latest
+from bsp_dask.workflow.thread import ENTRIES, keep_latest
 from bsp_dask.workflow.unsupported import Refusing, remedies
 
 
@@ -49,7 +49,7 @@ class Saver(Refusing, ABC):
             if strategy == "keep_latest":
                 keep_latest(store)
             else:
-                store.retain([], "state", "writes")
+                store.retain([], *ENTRIES)
                 store.release()
 
     def delete_thread(self, thread_id: Any) -> None:

@@ -1,8 +1,8 @@
 """Large values, which a thread stores once however many of its rows hold them.
 
 A key of a state or of an update, and a Send's argument or a key of it, is replaced by its hash when
-it is large. The bytes go into the table `shared` of the first entry that needs them. Each manifest
-lists all the `shared` files that it needs, wherever they are, so `Store.retain` keeps them.
+it is large. The bytes go into an entry `shared-<number>`, which has no manifest of its own. Each
+manifest lists the shared files that it needs, so `Store.retain` keeps them.
 """
 
 import hashlib
@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from bsp_dask.runtime.store import Manifest, SavedFile, Store
-from bsp_dask.workflow.channels import SeededWrites
+from bsp_dask.workflow.channels import SeededWrites, with_seed
 from bsp_dask.workflow.classes import Classes
 from bsp_dask.workflow.codec import ARGUMENT, INLINE, SHARED, Decoder, Part, encode
 from bsp_dask.workflow.types import Send, Stage
@@ -53,8 +53,9 @@ class Tables:
         """Commit an entry. A row that was made before it and is not in it cannot be written."""
         hashes = set().union(*(row.hashes for rows in tables.values() for row in rows))
         new = {h: data for h, data in self._unwritten.items() if h in hashes}
+        home = "shared-" + entry.partition("-")[2]
         for number, group in enumerate(_groups(new)):
-            file = self.store.write(entry, "shared", number, _table(group.items()))
+            file = self.store.write(home, "values", number, _table(group.items()))
             self._files |= dict.fromkeys(group, file)
         needed = {self._files[h]["path"]: self._files[h] for h in hashes}
         files = {"shared": [needed[path] for path in sorted(needed)]}
@@ -94,9 +95,9 @@ class _Splitter:
     def split(self, value: Any, name: str) -> Any:
         kind = type(value)
         if kind in (list, tuple):
-            return kind(self.split(item, name) for item in value)
+            return kind([self.split(item, name) for item in value])
         if kind is SeededWrites:
-            return SeededWrites(self._entries(value, name, SHARED), value.seed)
+            return with_seed(self._entries(value, name, SHARED), value.seed)
         if kind is Stage:
             values = self._entries(value.values, name, SHARED)
             return replace(value, values=values, targets=self.split(value.targets, name))

@@ -8,7 +8,7 @@ from dataclasses import is_dataclass
 from typing import Any, get_type_hints
 
 from bsp_dask.errors import ProgramError
-from bsp_dask.workflow.channels import Write, channel_of
+from bsp_dask.workflow.channels import channel_of
 from bsp_dask.workflow.classes import is_model
 from bsp_dask.workflow.copying import copied
 from bsp_dask.workflow.types import InvalidUpdateError, TaskResult, Values
@@ -59,13 +59,12 @@ class Schema:
         values = self.pick(values)
         for key in self.reducers.keys() - values.keys():
             values.update((key, first) for first in self.reducers[key].start())
-        writes = defaultdict(list)
-        for node, update, _ in results:
-            seed = getattr(update, "seed", None)
-            for key, value in (update or {}).items():
-                writes[key].append(Write(node, value, seed and f"{seed} {key}"))
-        for key in filter(self.reducers.__contains__, writes):
-            values[key] = self.reducers[key].fold(key, values, writes[key])
+        writers = defaultdict(list)
+        for result in results:
+            for key in result[1] or ():
+                writers[key].append(result)
+        for key in filter(self.reducers.__contains__, writers):
+            values[key] = self.reducers[key].fold(key, values, writers[key])
         return self.pick(values)
 
 

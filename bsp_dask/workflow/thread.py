@@ -7,8 +7,8 @@ be applied twice. In a store, a checkpoint is an entry `state-<number>` with the
 
 from __future__ import annotations
 
+import secrets
 import time
-import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -19,12 +19,13 @@ from typing import Any
 from bsp_dask.errors import SnapshotError
 from bsp_dask.runtime import log
 from bsp_dask.runtime.store import Damaged, Manifest, Store
-from bsp_dask.workflow.channels import SeededWrites
+from bsp_dask.workflow.channels import SeededWrites, with_seed
 from bsp_dask.workflow.classes import Classes
 from bsp_dask.workflow.sharing import Row, Tables
 from bsp_dask.workflow.types import Interrupt, Stage, TaskPath, TaskResult, listed, node_of
 
 SAVE_EVERY = 0.5  # seconds
+ENTRIES = ("state", "writes", "shared")
 
 # The kinds of record in a journal, as stored, and how errors describe them. A "frame" is a `Stage`.
 KINDS = {
@@ -47,7 +48,7 @@ class Thread:
         self._number = self._parts = 0
         self._unsaved: list[Row] = []
         self._encoded: dict[str, Row] = {}  # the values of `stage`, if this object saved them
-        self._token, self._updates = uuid.uuid4().hex, count()
+        self._seeds = count(secrets.randbits(62))
         self._saved_at = time.monotonic()
 
     def results(self, stage: Stage, at: TaskPath = ()) -> list[TaskResult]:
@@ -113,10 +114,10 @@ class Thread:
             return [self._with_seed(writes) for writes in update]
         if update is None or type(update) is SeededWrites:
             return update
-        return SeededWrites(update, f"{self._token} {next(self._updates)}")
+        return with_seed(update, next(self._seeds))
 
 
-def history(store: Store, since: str | None, declared: Iterable[Any] = ()) -> Iterator[Thread]:
+def history(store: Store, since: str | None, declared: Iterable[Any]) -> Iterator[Thread]:
     """The thread at each checkpoint, newest first. `since` names the one to begin with.
 
     `declared` is the workflow's schemas and functions, whose classes the values are likely of.
@@ -160,7 +161,7 @@ def keep_latest(store: Store) -> None:
     for entry in reversed(store.entries("state")):
         if kept := _whole(store, [entry]):
             kept += _whole(store, _continuing(entry, store.entries("writes")))
-            store.retain(kept, "state", "writes")
+            store.retain(kept, *ENTRIES)
             return
 
 
