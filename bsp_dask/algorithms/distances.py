@@ -1,7 +1,7 @@
 """Distances: a table of the shortest paths' lengths from each of some sources to some targets.
 
 Each source has a search of its own, which ends at `max_distance`. If the graph fits in one task, it
-also ends at the last target.
+also ends at the last target. If there are far fewer targets, the searches go backwards from those.
 """
 
 from dataclasses import dataclass
@@ -21,6 +21,8 @@ from bsp_dask.graph import Graph
 from bsp_dask.pregel import Batch, Call, Master, phase, require_graph, run
 
 Rows = dict[str, np.ndarray]
+
+REVERSAL_SEARCHES = 100  # reversing the edges takes no longer than this many searches
 
 
 def distances(
@@ -65,8 +67,13 @@ def distances(
     starts = graph.keys(checked_sources(graph, sources))
     ends = None if targets is None else graph.keys(checked_sources(graph, targets, "target"))
     graph.require_weights()
+    names = {"source": "source", "target": "target"}
+    if ends is not None and len(starts) > len(ends) + REVERSAL_SEARCHES:
+        graph, starts, ends = graph.reverse() if graph.directed else graph, ends, starts
+        names = {"source": "target", "target": "source"}
     last = run(graph, Distances(starts, ends, float(limit)), **options)
-    return last.emitted.astype(dict.fromkeys(["source", "target"], last.vertices.index.dtype))
+    rows = last.emitted.astype(dict.fromkeys(names, last.vertices.index.dtype))
+    return rows.rename(columns=names)[[*ROWS]]
 
 
 @dataclass(frozen=True)

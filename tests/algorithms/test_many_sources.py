@@ -146,8 +146,16 @@ def test_threads_rounds_and_full_buffers_change_nothing(weighted, monkeypatch):
     with short_rounds(growth=100), dask.config.set(num_workers=3):
         for name, expected in CENTRALITIES.items():
             assert scores(name, case.graph) == close(expected(case.twin))
-        result = bsp.distances(case.graph, sources=case.ids, targets=[3, 4])
-    assert table(result) == lengths(case.twin, case.ids, [3, 4])
+        result = bsp.distances(case.graph, sources=case.ids[:90], targets=[3, 4])
+    assert table(result) == lengths(case.twin, case.ids[:90], [3, 4])
+
+
+def test_few_targets_are_searched_from_instead_of_many_sources():
+    graph, seen = graph_of(*((id, id + 1) for id in range(150))), []
+    result = bsp.distances(graph, sources=range(150), targets=[120], report=seen.append)
+    assert table(result) == {(id, 120): 120 - id for id in range(121)}
+    assert [*result.columns] == ["source", "target", "distance"]
+    assert sum(row.aggregates["steps"] for row in seen[-1].rows) < 2 * 150
 
 
 def test_more_paths_than_a_float_can_count():
@@ -184,7 +192,7 @@ def test_betweenness_refuses_a_weight_that_is_zero_or_acts_as_zero(serial):
 def test_weights_that_are_no_lengths_are_refused(weight):
     graph = graph_of((1, 2, 1), (2, 3, weight))
     for algorithm in (bsp.closeness, bsp.harmonic, bsp.betweenness, FROM_ONE):
-        with pytest.raises(bsp.Error, match="An edge from 2 has"):
+        with pytest.raises(bsp.Error, match="An edge (from|of) 2 has"):
             algorithm(graph)
 
 

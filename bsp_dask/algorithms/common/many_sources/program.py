@@ -130,7 +130,7 @@ class ManySources(Program):
         if weights.max(initial=0) > np.finfo(float).max / v.num_vertices**2:
             (id,) = v.ids[[v.edges().owner[weights.argmax()]]].tolist()
             raise Error(
-                f"An edge from {id!r} has the weight {weights.max()}, so distances may be too "
+                f"An edge of {id!r} has the weight {weights.max()}, so distances may be too "
                 "large for a float. Drop such edges, or divide the weights by a constant."
             )
 
