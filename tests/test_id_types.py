@@ -88,6 +88,7 @@ def twin(tmp_path_factory):
         bsp.connected_components,
         bsp.strongly_connected_components,
         bsp.semi_clustering,
+        bsp.betweenness,
         bsp.similarity,
         bsp.random_walks,
     ],
@@ -114,6 +115,8 @@ def test_ids_can_be_named_in_either_way(case):
     routes = bsp.shortest_paths(case.graph, source=[case.alias(1), case.ids[1]])
     assert bsp.path(routes, case.alias(4)) == case.ids[1:5]
     assert bsp.path(routes.compute(), case.ids[6]) == []
+    table = bsp.distances(case.graph, sources=case.alias(1), targets=[case.alias(4), case.ids[6]])
+    assert [*case.numbered(table).values()] == [{"source": 1, "target": 4, "distance": 3}]
     ranks = bsp.pagerank(case.graph, damping=0, personalization={case.alias(2): 3, case.ids[5]: 1})
     assert ranks.compute()["pagerank"].tolist() == [0, 0, 0.75, 0, 0, 0.25, 0]
     assert case.edges(case.graph.neighborhood(case.alias(4))) == [(3, 4)]

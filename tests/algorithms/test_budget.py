@@ -40,6 +40,10 @@ JOBS = {
     "shortest_paths": partial(bsp.shortest_paths, source="z0"),
     "pagerank": partial(bsp.pagerank, iterations=2),
     "semi_clustering": partial(bsp.semi_clustering, iterations=2),
+    "betweenness in partitions": lambda g: in_partitions(
+        partial(bsp.betweenness, samples=3), g.filter_edges("weight > 0")
+    ),
+    "distances": partial(bsp.distances, sources=["z0", "a3"]),
     "degrees": bsp.degrees,
     "connected_components": bsp.connected_components,
     "strongly_connected_components": bsp.strongly_connected_components,

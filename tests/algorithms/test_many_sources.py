@@ -192,7 +192,7 @@ def test_betweenness_refuses_a_weight_that_is_zero_or_acts_as_zero(serial):
 def test_weights_that_are_no_lengths_are_refused(weight):
     graph = graph_of((1, 2, 1), (2, 3, weight))
     for algorithm in (bsp.closeness, bsp.harmonic, bsp.betweenness, FROM_ONE):
-        with pytest.raises(bsp.Error, match="An edge (from|of) 2 has"):
+        with pytest.raises(bsp.Error, match=r"An edge (from|of) 2 has"):
             algorithm(graph)
 
 
@@ -206,6 +206,7 @@ def test_weights_that_are_no_lengths_are_refused(weight):
         (FROM_ONE, {"max_distance": math.nan}, "max_distance must be"),
         (FROM_ONE, {"sources": [1, 7]}, "source 7"),
         (FROM_ONE, {"targets": [1, 7]}, "target 7"),
+        (FROM_ONE, {"targets": []}, "no target"),
     ],
 )
 def test_bad_parameters_are_named(algorithm, parameters, message):

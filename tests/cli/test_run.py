@@ -52,7 +52,7 @@ def test_the_algorithms_are_the_functions_from_a_graph_to_a_frame(cli):
 
 
 REQUIRED = {"source": 1, "labels": "old.csv", "thresholds": 0.5, "unique": "entity"}
-REQUIRED |= {"column": "entity"}
+REQUIRED |= {"sources": 1, "column": "entity"}
 
 
 @pytest.mark.parametrize("name", library())

@@ -21,9 +21,9 @@ Sources: TypeAlias = Id | Sequence[Id] | Table
 
 def checked_sources(graph: Graph, source: Sources, role: str = "source") -> tuple[Id, ...]:
     """Sorted and distinct, so that a run resumes in whatever order they are given."""
-    ids = _listed(_from_arrow(source))
+    ids = _listed(_from_arrow(source), role)
     if not ids:
-        raise Error("There is no source. Give the id of a vertex, or a list of them.")
+        raise Error(f"There is no {role}. Give the id of a vertex, or a list of them.")
     graph.keys(ids, role)
     return tuple(sorted({_typed(graph, id) for id in ids}))
 
@@ -82,18 +82,18 @@ def _from_arrow(given: Any) -> Any:
     return pd.DataFrame(values.to_pylist(), columns=values.type.names, dtype=object)
 
 
-def _listed(source: Any) -> list[Any]:
+def _listed(source: Any, role: str) -> list[Any]:
     if isinstance(source, pd.DataFrame | dd.DataFrame):
-        source = _id_column(source, "source")
+        source = _id_column(source, role)
     if isinstance(source, dd.Series):
         source = source.compute()
     if isinstance(source, pd.Series) and source.index.name == "id" and source.name != "id":
         raise Error(
-            "source is a Series indexed by 'id', so either its index or its values could be the "
-            "sources. Pass series.index or series.tolist()."
+            f"{role} is a Series indexed by 'id', so either its index or its values could be the "
+            f"{role}s. Pass series.index or series.tolist()."
         )
     if hasattr(source, "columns"):  # iterating over a table gives its columns
-        raise Error("The source is a table. Give its column of ids, or a list of them.")
+        raise Error(f"The {role} is a table. Give its column of ids, or a list of them.")
     several = isinstance(source, Iterable) and not isinstance(source, str | bytes)
     return [*source] if several else [source]
 

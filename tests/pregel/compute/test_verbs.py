@@ -231,6 +231,15 @@ def test_asking_reads_other_vertices_as_they_were_at_the_barrier(scheduler):
     assert column(last, "total") == {1: 0, 2: 10, 3: 20, 4: 40}
 
 
+def test_asking_everywhere_gives_each_partition_a_whole_column():
+    def mirror(v, _):
+        v["other"] = v.ask(v.num_vertices - 1 - v.keys, "id")
+
+    program = script(mirror, asks=bsp.Ask("id", everywhere=True), state={"other": 0})
+    last = bsp.run(graph_of([(1, 2), (3, 4)], npartitions=3), program)
+    assert column(last, "other") == {1: 4, 2: 3, 3: 2, 4: 1}
+
+
 @both_forms
 @pytest.mark.parametrize(("npartitions", "supersteps"), [(1, 1), (3, 3)])
 def test_a_local_phase_needs_a_barrier_only_to_cross_partitions(base, npartitions, supersteps):

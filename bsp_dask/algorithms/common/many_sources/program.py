@@ -38,6 +38,7 @@ GROWTH = 16
 # A measure either adds to the vertices' sums or emits rows.
 SUMS = Sum(total="float64", reached="float64")
 ROWS = {"source": Key, "target": Key, "distance": "float64"}
+SIZE = dict.fromkeys(["edges", "weighted", "partitions"], Sum("int64"))
 WORK = {"steps": Sum("int64"), "rows": Sum("int64"), "memory": Min("int64")}
 CHANGED = {"changed": Sum("int64")}
 
@@ -86,7 +87,7 @@ class ManySources(Program):
 
     def master(self) -> Master:
         totals = yield Call(self.start)
-        size = Size(totals.active, *(totals.aggregates[name] for name in Size._fields[1:]))
+        size = Size(totals.active, **{name: totals.aggregates[name] for name in SIZE})
         sources, memory = self.count(size.vertices), totals.aggregates["memory"]
         # Until a round has been measured, each source is taken to reach everything.
         cost = Cost(size.items * size.step_seconds, self.most_rows(size.vertices) * ROW_BYTES)
@@ -118,7 +119,7 @@ class ManySources(Program):
         yield Call(self.list_edges)
         return (yield Call(self.search_copies, start=start, stop=stop, threads=threads)).aggregates
 
-    @phase(aggregates=WORK | dict.fromkeys(Size._fields[1:], Sum("int64")))
+    @phase(aggregates=WORK | SIZE)
     def start(self, v: Batch, _: None) -> None:
         if v.weighted:
             self.check_weights(v)
