@@ -54,7 +54,7 @@ class Call:
         self.input = adopted(input)
         self.fresh = not isinstance(self.input, Command | None)
         if self.fresh:
-            self.input = as_update(input, self.plan.inputs[START].reducers, "The input")
+            self.input = as_update(input, self.plan.inputs[START].channels, "The input")
         elif parent:
             raise ProgramError(
                 "A graph that a node calls is resumed with the node's own thread, so give it a "

@@ -1,6 +1,7 @@
 """Values as MessagePack. None is pickled.
 
-A value comes back with the same types or is refused, except that a subclass of `str` becomes `str`.
+A value comes back with the same types or is refused. There are two exceptions: a subclass of `str`
+becomes `str`, and the UTC offset of a time that Pydantic parsed becomes a `datetime.timezone`.
 """
 
 import datetime as dt
@@ -98,6 +99,8 @@ def _plain(value: Any) -> Any:
             return msgpack.ExtType(TYPED, _pack([_stored_name(base), *_TYPES[base][0](value)]))
     if family(kind):
         return msgpack.ExtType(INSTANCE, _pack(take_apart(value)))
+    if kind.__name__ == "TzInfo" and kind.__module__.startswith("pydantic_core"):
+        return _plain(dt.timezone(value.utcoffset(None)))
     if isinstance(value, str):
         return str.__str__(value)
     raise TypeError(f"{kind.__name__} is not a type that checkpoints hold")

@@ -108,7 +108,7 @@ class CompiledGraph(Refusing):
     ) -> Values:
         """Write through the reducers into a new checkpoint, and return its config."""
         refuse_arguments("update_state", others)
-        values = as_update(values, self.plan.schema.reducers, "update_state")
+        values = as_update(values, self.plan.schema.channels, "update_state")
         driver = driver_task(settings_for(merged(config)), Stop(), lambda *notice: None)
         edits.update(self.plan, thread := self.claim(config), values, plain(as_node), driver)
         assert thread.manifest

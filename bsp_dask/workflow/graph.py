@@ -144,7 +144,7 @@ class StateGraph(Refusing):
         annotated = [router.input for each in routers.values() for router in each if router.input]
         schema = self._schema.including([self._output, *self._inputs.values(), *annotated])
         nodes = {
-            name: replace(node, keys=[*schema.reducers]) if isinstance(node, Node) else node
+            name: replace(node, keys=[*schema.channels]) if isinstance(node, Node) else node
             for name, node in self._nodes.items()
         }
         plan = WorkflowPlan(schema, self._output, {**self._inputs}, nodes, [*self._edges], routers)

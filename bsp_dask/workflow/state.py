@@ -25,15 +25,15 @@ class Schema:
                 f"not {schema!r}."
             )
         self.kind = schema
-        self.reducers = {key: channel_of(key, hint) for key, hint in hints.items()}
+        self.channels = {key: channel_of(key, hint) for key, hint in hints.items()}
 
     def including(self, others: Iterable["Schema"]) -> "Schema":
         """With the keys of other schemas too. A plain key agrees with any earlier reducer."""
         merged = copy(self)
-        merged.reducers = dict(self.reducers)
+        merged.channels = dict(self.channels)
         for other in others:
-            for key, channel in other.reducers.items():
-                first = merged.reducers.setdefault(key, channel)
+            for key, channel in other.channels.items():
+                first = merged.channels.setdefault(key, channel)
                 if not _same_reducer(first, channel):
                     raise ProgramError(
                         f"{other.kind.__name__} gives {key!r} another reducer than the state does. "
@@ -42,11 +42,11 @@ class Schema:
         return merged
 
     def pick(self, values: Values) -> Values:
-        return {key: values[key] for key in self.reducers if key in values}
+        return {key: values[key] for key in self.channels if key in values}
 
     def take(self, given: Any) -> Values:
         """A subgraph's input: the keys that it declares, from a dict or an instance."""
-        return self.pick(given) if isinstance(given, dict) else _attributes(given, self.reducers)
+        return self.pick(given) if isinstance(given, dict) else _attributes(given, self.channels)
 
     def view(self, values: Values) -> Any:
         """What a node or a router is given. The class fills in its defaults, and validates."""
@@ -57,14 +57,14 @@ class Schema:
     def fold(self, values: Values, results: Iterable[TaskResult]) -> Values:
         """New values, from each node's update in order. `values` is left as it was."""
         values = self.pick(values)
-        for key in self.reducers.keys() - values.keys():
-            values.update((key, first) for first in self.reducers[key].start())
+        for key in self.channels.keys() - values.keys():
+            values.update((key, first) for first in self.channels[key].start())
         writers = defaultdict(list)
         for result in results:
             for key in result[1] or ():
                 writers[key].append(result)
-        for key in filter(self.reducers.__contains__, writers):
-            values[key] = self.reducers[key].fold(key, values, writers[key])
+        for key in filter(self.channels.__contains__, writers):
+            values[key] = self.channels[key].fold(key, values, writers[key])
         return self.pick(values)
 
 

@@ -5,6 +5,7 @@ import operator
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from decimal import Decimal
 from types import SimpleNamespace
 from typing import Annotated, Any, NotRequired, TypedDict
@@ -113,6 +114,23 @@ def classes_around_a_subgraph(api):
     return app.invoke({}), app.invoke({"shared": 1, "private": "mine"})
 
 
+def an_output_with_keys_of_its_own(api):
+    class State(TypedDict):
+        log: Annotated[list, operator.add]
+        private: int
+
+    @dataclass
+    class Output:
+        log: list
+        total: Annotated[int, operator.add]
+        unwritten: str = "a default"
+
+    def work(state):
+        return {"log": sorted(state), "total": 2}
+
+    return chain(api, State, work, work, output_schema=Output).compile().invoke({"private": 1})
+
+
 def how_keys_start(api):
     @dataclass
     class Tally:
@@ -201,6 +219,7 @@ class Line:
 
 class Draft(BaseModel):
     lines: list[Line]
+    due: datetime
 
 
 def objects_in_a_checkpoint(api):
@@ -209,7 +228,8 @@ def objects_in_a_checkpoint(api):
         text: Any = None
 
     def plan(state):
-        return {"draft": Draft(lines=[Line(Step.PLAN, "x")]), "text": Text("plain")}
+        draft = Draft(lines=[Line(Step.PLAN, "x")], due="2026-01-02T03:00+02:00")
+        return {"draft": draft, "text": Text("plain")}
 
     def ask(state):
         return {"text": [type(state.text).__name__, api.interrupt(state.draft.lines[0]).step]}
@@ -234,6 +254,7 @@ def objects_in_a_checkpoint(api):
         dataclass_state,
         pydantic_state,
         classes_around_a_subgraph,
+        an_output_with_keys_of_its_own,
         how_keys_start,
         channels_by_name,
         overwrites,
