@@ -34,7 +34,8 @@ class Result:
 class Algorithm:
     definition: Callable[..., dd.DataFrame]
     emits = False
-    flag_names = MappingProxyType({"column": "vertex-column"})  # --column is for edges
+    # --column and --where are for reading the edges.
+    flag_names = MappingProxyType({"column": "vertex-column", "where": "match-where"})
 
     @property
     def tables(self) -> list[str]:

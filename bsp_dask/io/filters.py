@@ -16,14 +16,13 @@ from bsp_dask.graph.conditions.literals import NUMBER, Digits, literal
 _COMPARISONS = ("=", "==", "!=", *ORDERS)
 _QUOTED = r"""'[^']*'|"[^"]*\""""
 _VALUE = rf"""{_QUOTED}|[^\s'"<>=!(),&|]+"""
+_COLUMN = rf"""{_QUOTED}|[^'"<>=!()]*[^\s'"<>=!()]"""
 _CONDITION = re.compile(
-    rf"""({_QUOTED}|[^'"<>=!()]*[^\s'"<>=!()])"""
+    rf"({_COLUMN})"
     rf"(?:\s*([<>=!]=|[<>=])\s*({_VALUE})"
     rf"|(?<!\snot)\s+(in|not in)\s*\(\s*((?:{_VALUE})(?:\s*,\s*(?:{_VALUE}))*)\s*\))"
 )
-_COLUMN_PAIR = re.compile(
-    rf"""({_QUOTED}|[^'"<>=!()]*[^\s'"<>=!()])\s*([<>=!]=|[<>=])\s*(?:`([^`]+)`|({_VALUE}))"""
-)
+_COLUMN_PAIR = re.compile(rf"({_COLUMN})\s*([<>=!]=|[<>=])\s*(?:`([^`]+)`|({_VALUE}))")
 
 
 @dataclass(frozen=True)
@@ -106,7 +105,13 @@ def _joined_condition(item: Any) -> Comparison:
         column, symbol, in_backticks, word = match.groups()
         if in_backticks or _is_column(word):
             return Comparison(_unquoted(column), symbol, (), other=in_backticks or word)
-    condition = _condition(item)
+    try:
+        condition = _condition(item)
+    except Error:
+        raise Error(
+            f"Cannot understand the condition {item!r}. Give where= (--match-where) one at a time, "
+            """such as 'e.weight>=2', 'a.id!=b.id' or 'a.city=="New York"'."""
+        ) from None
     if isinstance(item, str) and condition.operator not in _COMPARISONS:
         listed = re.findall(_VALUE, item.partition("(")[2])
         if column := next(filter(_is_column, listed), None):

@@ -20,6 +20,7 @@ REQUIRED = {
     "program": Degrees(),
 }
 REQUIRED |= {"thresholds": [1], "unique": "type", "column": "type", "sources": [1]}
+REQUIRED |= {"pattern": "(a)", "max_length": 3}
 TAKE_A_GRAPH = [
     function
     for function in (*map(vars(bsp.algorithms).get, bsp.algorithms.__all__), bsp.run, bsp.steps)
