@@ -109,7 +109,7 @@ def _program_for(query: Query, num_vertices: int, num_edges: int) -> Any:
             index.build_lists(v, query, order, offers)
             running = Search(v, SOURCES, Sizes(*sizes))
             roots = v[HANDLE][has_role(query, v[ROLES], order[0])]
-            running.start(Plan(query, order, repeats, running.emit).steps.__getitem__, roots)
+            running.start(Plan(query, order, repeats, running.emit).step_at, roots)
 
         @phase(
             asks=search.asks(*SOURCES),
@@ -120,7 +120,7 @@ def _program_for(query: Query, num_vertices: int, num_edges: int) -> Any:
             self, v: Batch, _: None, order: list[str], repeats: bool, sizes: list[int]
         ) -> None:
             running = Search(v, SOURCES, Sizes(*sizes))
-            running.advance(Plan(query, order, repeats, running.emit).steps.__getitem__)
+            running.advance(Plan(query, order, repeats, running.emit).step_at)
 
     return Find
 

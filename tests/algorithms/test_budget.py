@@ -64,6 +64,8 @@ JOBS = {
     "neighbor_aggregate": lambda g: bsp.neighbor_aggregate(
         g.with_columns(by_degree(g)), "community"
     ),
+    "find": partial(bsp.find, pattern="(a)-[e]-(b); (b)-[]->(c); !(a)-[]->(c)"),
+    "cycles in partitions": partial(in_partitions, partial(bsp.cycles, max_length=3)),
     "triangles": bsp.triangles,
     "clustering": bsp.clustering,
     "label_propagation": bsp.label_propagation,

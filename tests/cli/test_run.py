@@ -53,6 +53,7 @@ def test_the_algorithms_are_the_functions_from_a_graph_to_a_frame(cli):
 
 REQUIRED = {"source": 1, "labels": "old.csv", "thresholds": 0.5, "unique": "entity"}
 REQUIRED |= {"sources": 1, "column": "entity"}
+REQUIRED |= {"pattern": "(a)-[e]->(b)", "max_length": 3}
 
 
 @pytest.mark.parametrize("name", library())
@@ -69,12 +70,20 @@ def test_every_algorithm_writes_what_its_function_returns(cli, name):
     }
     inputs = ["old.csv", "new.csv"][: len(job.tables)]
     words = inputs or ["edges.csv --vertices old.csv --partitions 2"]
-    flags = [f"--{job.flag_names.get(flag, flag)} {value}" for flag, value in needed.items()]
+    flags = [f"--{job.flag_names.get(p, p.replace('_', '-'))} {x}" for p, x in needed.items()]
     result = cli(f"run {name} -o out {' '.join(words + flags)}")
     inputs = inputs or [bsp.read_graph("edges.csv", vertices="old.csv", npartitions=2)]
     bsp.write(job.definition(*inputs, **needed), "expected")
     pd.testing.assert_frame_equal(pd.read_parquet("out"), pd.read_parquet("expected"))
     assert len(rows(result.stdout)) > 2
+
+
+def test_a_pattern_has_conditions_of_its_own(cli):
+    Path("calls.csv").write_text("src,dst,to,via\n1,2,e.via,x\n2,3,y,y\n3,4,z,z\n")
+    find = "run find calls.csv --column all --pattern ()-[e]->(b) --where dst<4 --match-where"
+    for name, value, expected in [("column", "e.via", [3]), ("text", "\"'e.via'\"", [2])]:
+        cli(f"{find} e.to=={value} -o {name}")
+        assert pd.read_parquet(name)["b.id"].tolist() == expected
 
 
 def test_help_comes_from_the_signature_and_the_docstring(cli):

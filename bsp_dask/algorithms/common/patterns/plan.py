@@ -35,7 +35,7 @@ def best_order(pattern: Pattern, counts: Mapping[str, Any]) -> list[str]:
         order, matches, total = [first], sizes[first], sizes[first]
         while rest := [vertex for vertex in pattern.vertices if vertex not in order]:
             links = {vertex: links_to(pattern, vertex, order) for vertex in rest}
-            growth = {x: sizes[x] * math.prod(map(chances.__getitem__, links[x])) for x in rest}
+            growth = {x: sizes[x] * math.prod(chances[t] for t in links[x]) for x in rest}
             order.append(min(rest, key=lambda vertex: (not links[vertex], growth[vertex])))
             matches *= growth[order[-1]]
             total += matches
@@ -51,7 +51,7 @@ def links_to(pattern: Pattern, vertex: str, bound: Sequence[str]) -> list[Term]:
 
 
 class Plan:
-    """`steps` for a query. Without `repeats`, the graph has no parallel edges."""
+    """The steps for a query. Without `repeats`, the graph has no parallel edges."""
 
     def __init__(
         self, query: Query, order: Sequence[str], repeats: bool, emit: Callable[[Any], None]
@@ -75,10 +75,10 @@ class Plan:
             if term.edge not in self._slots:
                 self._bind_edge(term)
         self._steps.append(Step(self._emit_rows, self._needs(query.columns)))
-        self.steps = [
-            replace(step, later_needs={need for later in self._steps[at:] for need in later.needs})
-            for at, step in enumerate(self._steps)
-        ]
+
+    def step_at(self, number: int) -> Step:
+        later_needs = {need for step in self._steps[number:] for need in step.needs}
+        return replace(self._steps[number], later_needs=later_needs)
 
     def _bind_vertex(self, vertex: str, bound: Sequence[str]) -> None:
         pattern = self._query.pattern
