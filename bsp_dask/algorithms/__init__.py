@@ -10,9 +10,11 @@ from bsp_dask.algorithms.cluster_metrics import cluster_metrics
 from bsp_dask.algorithms.clustering import clustering
 from bsp_dask.algorithms.connected_components import connected_components
 from bsp_dask.algorithms.core_number import core_number
+from bsp_dask.algorithms.cycles import cycles
 from bsp_dask.algorithms.degrees import degrees
 from bsp_dask.algorithms.distances import distances
 from bsp_dask.algorithms.eigenvector import eigenvector
+from bsp_dask.algorithms.find import find
 from bsp_dask.algorithms.harmonic import harmonic
 from bsp_dask.algorithms.hits import hits
 from bsp_dask.algorithms.katz import katz
@@ -45,9 +47,11 @@ __all__ = [
     "clustering",
     "connected_components",
     "core_number",
+    "cycles",
     "degrees",
     "distances",
     "eigenvector",
+    "find",
     "harmonic",
     "hits",
     "katz",
