@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from bsp_dask.workflow.plan import WorkflowPlan
 from bsp_dask.workflow.thread import Thread
-from bsp_dask.workflow.types import Interrupt, Values, listed, node_of
+from bsp_dask.workflow.types import Interrupt, Stage, Values, listed, node_of
 from bsp_dask.workflow.unsupported import Refusing, remedies
 
 
@@ -40,15 +40,16 @@ def snapshot(plan: WorkflowPlan, thread: Thread, config: Values, live: bool) -> 
     """If `live`, with the writes of the tasks that have finished since the checkpoint."""
     assert thread.manifest
     entry, content, stage = thread.manifest.entry, thread.manifest.content, thread.stage
-    names, asked = [*map(node_of, stage.tasks)], questions_by_task(thread)
+    names, asked = _as_listed(plan, stage), questions_by_task(thread)
+    waiting = thread.waiting() if live else {}
     tasks = tuple(
         TaskSnapshot(f"{entry}-{index}", name, asked.get(index, ()), _result(thread, index))
-        for index, name in enumerate(names)
+        for index, name in names.items()
     )
     return StateSnapshot(
         current_values(plan, thread) if live else stage.values,
         # If all tasks have finished but the barrier has not, the thread must not look complete.
-        tuple((live and thread.waiting().values()) or names),
+        tuple(name for index, name in names.items() if index in (waiting or names)),
         config_at(config, entry),
         content["metadata"],
         content["created_at"],
@@ -75,6 +76,13 @@ def questions_by_task(thread: Thread) -> dict[int, tuple[Interrupt, ...]]:
 def config_at(config: Values, entry: str | None) -> Any:
     names = {"checkpoint_ns": "", "checkpoint_id": entry}
     return entry and config | {"configurable": config.get("configurable", {}) | names}
+
+
+def _as_listed(plan: WorkflowPlan, stage: Stage) -> dict[int, str]:
+    """Each task's node by its index. LangGraph lists Sends, and then nodes as they were added."""
+    added = {name: rank for rank, name in enumerate(plan.nodes)}
+    ranks = [added.get(task, -1) if isinstance(task, str) else -1 for task in stage.tasks]
+    return {i: node_of(stage.tasks[i]) for i in sorted(range(len(ranks)), key=ranks.__getitem__)}
 
 
 def _result(thread: Thread, index: int) -> Values | None:
