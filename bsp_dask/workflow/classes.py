@@ -42,14 +42,14 @@ def family(kind: Any) -> str | None:
 
 def take_apart(value: Any) -> list[Any]:
     """The arguments of `Classes.rebuild`."""
-    kind = type(value)
+    kind: Any = type(value)
     state: Any
     if isinstance(value, Enum):
         state = value.value if isinstance(value, Flag) else value.name
     elif isinstance(value, tuple):
         state = dict(zip(kind._fields, value))
     else:
-        parts = object.__getstate__(value)  # its `__dict__`, or that and its slots
+        parts: Any = object.__getstate__(value)  # its `__dict__`, or that and its slots
         state = {}
         for part in parts if isinstance(parts, tuple) else [parts]:
             state |= {k: v for k, v in (part or {}).items() if not _is_derived(kind, k)}
@@ -78,9 +78,8 @@ class Classes:
             if stored_as == "enum":
                 return kind(state) if issubclass(kind, Flag) else kind.__members__[state]
             if stored_as == "named tuple":
-                return tuple.__new__(
-                    kind, [(kind._field_defaults | state)[f] for f in kind._fields]
-                )
+                items = kind._field_defaults | state
+                return tuple.__new__(kind, [items[name] for name in kind._fields])
             return _instance(kind, state)
         except (KeyError, TypeError, ValueError) as error:
             raise SnapshotError(

@@ -83,7 +83,7 @@ def _pack(value: Any) -> bytes:
 
 
 def _plain(value: Any) -> Any:
-    kind = type(value)
+    kind: Any = type(value)
     if value is None or kind in (str, bytes, float, bool) or (kind is int and abs(value) < 2**63):
         return value
     if kind is list:

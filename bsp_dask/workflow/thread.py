@@ -120,7 +120,7 @@ class Thread:
 def history(store: Store, since: str | None, declared: Iterable[Any]) -> Iterator[Thread]:
     """The thread at each checkpoint, newest first. `since` names the one to begin with.
 
-    `declared` is the workflow's schemas and functions, whose classes the values are likely of.
+    `declared` is the workflow's schemas and functions, where a stored class is looked for first.
     """
     states, writes, classes = store.entries("state"), store.entries("writes"), Classes(declared)
     if since and since not in states:
