@@ -1,16 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
+# Tests start many processes, and each would compile every module that it imports.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint
 
 demo: .venv/with-package
 	$(BIN)/bsp-dask run pagerank data/links.parquet -o out/ranks --overwrite
 
-test: .venv/with-test
-	$(BIN)/python -m compileall -q bsp_dask  # for the hundreds of processes that tests start
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+# Tests often wait for other processes, so it takes three at a time to keep two cores busy.
+test: .venv/with-tools
+	$(BIN)/python -m tests.warm
+	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
-lint: .venv/with-lint
+lint: .venv/with-tools
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
@@ -24,6 +28,8 @@ $(BIN)/pip:
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-.venv/with-test .venv/with-lint: .venv/with-%: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable '.[$*]'
+# uv installs these in a tenth of pip's time.
+.venv/with-tools: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable '.[lint,test]'
 	touch $@

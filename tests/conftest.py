@@ -1,11 +1,18 @@
+import gc
+import os
 from pathlib import Path
 
 import dask
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client
 from hypothesis import HealthCheck, settings
 
+from tests.processes import forked_cluster
 from tests.s3 import s3  # noqa: F401
+
+# Set before any process starts, so that none asks a cloud's metadata service for credentials.
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+gc.set_threshold(20_000)  # at Python's 700, collections take a tenth of the time
 
 settings.register_profile(
     "quick",
@@ -16,6 +23,11 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("quick")
+
+
+def pytest_collection_finish():
+    """Modules and tests live to the end, so no collection needs to visit them again."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
@@ -29,9 +41,7 @@ def shared():
 
 @pytest.fixture(scope="session")
 def two_workers():
-    with LocalCluster(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
-    ) as cluster:
+    with forked_cluster() as cluster:
         yield cluster
 
 

@@ -3,13 +3,14 @@
 import logging
 
 import pytest
-import s3fs
-from moto.server import ThreadedMotoServer
 
 
 @pytest.fixture(scope="session")
 def s3():
     """The URL of a bucket that all tests share, and the storage options that reach it."""
+    import s3fs  # these take a second to import, and most tests need neither
+    from moto.server import ThreadedMotoServer
+
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
     server = ThreadedMotoServer(ip_address="127.0.0.1", port=0, verbose=False)
     server.start()
@@ -19,8 +20,6 @@ def s3():
         "secret": "testing",
         "client_kwargs": {"region_name": "us-east-1"},
     }
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-        s3fs.S3FileSystem(**options).call_s3("create_bucket", Bucket="graphs")
-        yield "s3://graphs", options
+    s3fs.S3FileSystem(**options).call_s3("create_bucket", Bucket="graphs")
+    yield "s3://graphs", options
     server.stop()

@@ -1,5 +1,4 @@
 import datetime
-import multiprocessing
 import os
 import signal
 import uuid
@@ -13,6 +12,7 @@ from deltalake import DeltaTable, write_deltalake
 
 import bsp_dask as bsp
 from bsp_dask.io.write import delta
+from tests.processes import forkserver
 
 
 def result(value, npartitions=3):
@@ -104,11 +104,9 @@ def write_until_the_commit(url, options):
 
 def test_a_killed_write_publishes_nothing_and_can_be_repeated(place):
     url, options = place
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload([__name__, "s3fs"])
 
     def kill():
-        process = context.Process(target=write_until_the_commit, args=place)
+        process = forkserver.Process(target=write_until_the_commit, args=place)
         process.start()
         process.join()
         assert process.exitcode == -signal.SIGKILL

@@ -7,27 +7,18 @@ import time
 from contextlib import contextmanager
 
 import dask
-from distributed import Client, LocalCluster, SchedulerPlugin
-from distributed.utils import get_mp_context
+from distributed import Client, SchedulerPlugin
 
-SETTINGS = {
-    "distributed.deploy.lost-worker-timeout": "1h",
-    # A new worker is forked from a process that has loaded everything, which saves seconds.
-    "distributed.worker.multiprocessing-method": "forkserver",
-}
+from tests.processes import FORKING, QUIET, forked_cluster
+
+# These stay set, for the workers that start later.
+SETTINGS = FORKING | QUIET | {"distributed.deploy.lost-worker-timeout": "1h"}
 
 
 @contextmanager
 def mortal_cluster(workers=2):
-    with dask.config.set(SETTINGS):
-        get_mp_context().set_forkserver_preload(["tests.pregel.checkpoint.warm"])
-        with LocalCluster(
-            n_workers=workers,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            dashboard_address="127.0.0.1:0",
-        ) as cluster:
-            yield cluster
+    with dask.config.set(SETTINGS), forked_cluster(workers) as cluster:
+        yield cluster
 
 
 @contextmanager
