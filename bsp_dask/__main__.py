@@ -1,6 +1,18 @@
-"""`python -m bsp_dask` is the command `bsp-dask`."""
+"""The start of the command `bsp-dask`, which is also `python -m bsp_dask`."""
 
-from bsp_dask.cli import main
+import gc
+
+
+def main() -> None:
+    # What the libraries create on import lives until the process ends. Searching it for garbage
+    # would take a third of the time to start, and slow every later collection and the exit.
+    gc.disable()
+    from bsp_dask import cli
+
+    gc.freeze()
+    gc.enable()
+    cli.main()
+
 
 if __name__ == "__main__":
     main()
