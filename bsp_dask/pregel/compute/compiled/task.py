@@ -40,7 +40,8 @@ def machine_code(source: str) -> Callable[[np.ndarray], int]:
     names: dict[str, Any] = dict(NAMES)
     exec(source, names)
     # Numba's rewrites are for array expressions, and looking for those takes a tenth of its time.
-    jit = numba.njit("int64(int64[::1])", nogil=True, error_model="numpy", no_rewrites=True)  # type: ignore[call-overload]
+    spared: dict[str, Any] = {"no_rewrites": True, "no_cfunc_wrapper": True}
+    jit = numba.njit("int64(int64[::1])", nogil=True, error_model="numpy", **spared)
     return jit(names["compute"])
 
 
