@@ -1,6 +1,7 @@
 """Real processes that start at once, because a server that has loaded everything forks them."""
 
 from contextlib import contextmanager
+from multiprocessing.forkserver import ensure_running
 
 import dask
 from distributed import LocalCluster
@@ -24,10 +25,18 @@ forkserver.set_forkserver_preload(
 
 
 @contextmanager
+def forking():
+    """Fork the workers that start in this block."""
+    ensure_running()  # later, it could inherit the signal mask of a command that starts workers
+    with dask.config.set(FORKING | QUIET):
+        yield
+
+
+@contextmanager
 def forked_cluster(workers=2):
     """Workers of one thread each. A test of memory limits needs a plain `LocalCluster`."""
     local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    with dask.config.set(FORKING | QUIET):
+    with forking():
         cluster = LocalCluster(n_workers=workers, threads_per_worker=1, **local)
     with cluster:
         yield cluster

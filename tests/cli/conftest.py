@@ -1,11 +1,13 @@
 import shlex
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
 from bsp_dask.cli import main
+from tests.processes import forking
 
 
 @pytest.fixture(autouse=True)
@@ -18,11 +20,12 @@ def _folder(monkeypatch, tmp_path):
 
 @pytest.fixture
 def cli():
-    """Run a command line in this process, and check its exit code."""
+    """Run a command line in this process, and check its exit code. Its workers are forked."""
 
     def cli(line, *more, code=0):
         words = [*shlex.split(line), *map(str, more)]
-        result = CliRunner().invoke(main, words, catch_exceptions=False)
+        with forking() if "--workers" in words else nullcontext():
+            result = CliRunner().invoke(main, words, catch_exceptions=False)
         assert result.exit_code == code, result.output
         return result
 

@@ -1,6 +1,5 @@
 import csv
 import math
-import multiprocessing
 import os
 import random
 import resource
@@ -21,6 +20,7 @@ from bsp_dask.io import check_output, read_graph, write
 from bsp_dask.io.write import atomic as output
 from bsp_dask.io.write import staging, workspace
 from tests.io.graphs import save
+from tests.processes import forkserver
 
 
 def result(rows, npartitions=2):
@@ -212,8 +212,6 @@ def write_until_killed(url, options, lines):
     ("name", "old"), [("out", [9.0] * 9), ("out", None), ("out.csv", [9.0] * 9)]
 )
 def test_a_killed_write_leaves_the_old_output_or_the_new(place, name, old):
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["tests.io.write.test_write", "s3fs"])
     url, options = f"{place[0]}/{name}", place[1]
     if old:
         write(result(9, npartitions=3), url, storage_options=options)
@@ -221,7 +219,7 @@ def test_a_killed_write_leaves_the_old_output_or_the_new(place, name, old):
     moments, lines, kills = random.Random(name), 0, 0
     while True:
         lines += moments.randint(1, 150 if options else 50)
-        process = context.Process(target=write_until_killed, args=(url, options, lines))
+        process = forkserver.Process(target=write_until_killed, args=(url, options, lines))
         process.start()
         process.join()
         try:

@@ -9,15 +9,15 @@ from contextlib import contextmanager
 import dask
 from distributed import Client, SchedulerPlugin
 
-from tests.processes import FORKING, QUIET, forked_cluster
+from tests.processes import forked_cluster, forking
 
-# These stay set, for the workers that start later.
-SETTINGS = FORKING | QUIET | {"distributed.deploy.lost-worker-timeout": "1h"}
+SETTINGS = {"distributed.deploy.lost-worker-timeout": "1h"}
 
 
 @contextmanager
 def mortal_cluster(workers=2):
-    with dask.config.set(SETTINGS), forked_cluster(workers) as cluster:
+    """The settings last as long as the cluster, for the workers that start later."""
+    with dask.config.set(SETTINGS), forking(), forked_cluster(workers) as cluster:
         yield cluster
 
 
