@@ -4,7 +4,7 @@ Each vertex that has a value sends it along its edges, and a combiner does the r
 supersteps. So an edge counts as often as it occurs, as in a join of the edges to the vertices.
 """
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import partial
 from typing import Any, Literal, get_args
 
@@ -135,13 +135,15 @@ def _types(column: str, item: pa.DataType, how: How, weighted: bool) -> tuple[An
 
 
 @dataclass(frozen=True)
-class Aggregation:
+class Aggregation(Program):
+    """The program, except for its types and phases, which `_declared` adds."""
+
     column: str
     how: How
     direction: Direction
     size: int  # of a vector, or 0
 
-    def send(self, v: Batch, sent: pa.DataType, result: pa.DataType) -> None:
+    def send_values(self, v: Batch, sent: pa.DataType, result: pa.DataType) -> None:
         column = v.arrow("halted_" if self.column == "halted" else self.column)
         column = column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
         known = ~column.is_null(nan_is_null=True).to_numpy(zero_copy_only=False)
@@ -179,7 +181,7 @@ class Aggregation:
             column = column.cast(result).cast(pa.int64())
         return np.asarray(column.cast(sent, safe=False).fill_null(pa.scalar(0).cast(sent)))
 
-    def receive(self, v: Batch, mail: Mail, result: pa.DataType) -> tuple[Any, np.ndarray]:
+    def results(self, v: Batch, mail: Mail, result: pa.DataType) -> tuple[Any, np.ndarray]:
         """The aggregates, and which of them exist."""
         values, known = mail["value"], v.received | (self.how in ("sum", "count"))
         if self.how == "mean":
@@ -203,8 +205,7 @@ def _declared(job: Aggregation, sent: pa.DataType, result: pa.DataType) -> Progr
     value, known = f"{job.column}_{job.how}", f"{job.column}_known"  # neither hides the column
 
     @dataclass(frozen=True)
-    class NeighborAggregate(Program):
-        aggregation: Aggregation
+    class NeighborAggregate(Aggregation):
         state = {value: List(result) if job.size else result, known: False}
 
         def master(self) -> Master:
@@ -213,13 +214,13 @@ def _declared(job: Aggregation, sent: pa.DataType, result: pa.DataType) -> Progr
 
         @phase(sends={"min": Min, "max": Max}.get(job.how, Sum)(**fields))
         def send(self, v: Batch, _: None) -> None:
-            self.aggregation.send(v, sent, result)
+            self.send_values(v, sent, result)
 
         @phase()
         def receive(self, v: Batch, mail: Mail) -> None:
-            v[value], v[known] = self.aggregation.receive(v, mail, result)
+            v[value], v[known] = self.results(v, mail, result)
 
-    return NeighborAggregate(job)
+    return NeighborAggregate(*astuple(job))
 
 
 def _with_nulls(part: pd.DataFrame, name: str, how: How) -> pd.DataFrame:

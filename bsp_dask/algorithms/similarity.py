@@ -14,7 +14,7 @@ import logging
 from dataclasses import dataclass
 from itertools import product
 from numbers import Real
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
 import dask.dataframe as dd
 import numpy as np
@@ -29,7 +29,7 @@ from bsp_dask.algorithms.common.neighbor_lists import (
     ranked,
     weighted_lists,
 )
-from bsp_dask.algorithms.common.overlaps import best_matches
+from bsp_dask.algorithms.common.overlaps import METRICS, Arrays, Metric, best_matches, indexed
 from bsp_dask.algorithms.common.parameters import OPPOSITE, Direction, check_choice, check_count
 from bsp_dask.arrays import combine_hashes, distinct, empty, owners, pack, take, unpack
 from bsp_dask.errors import Error
@@ -52,7 +52,6 @@ from bsp_dask.pregel import (
 
 log = logging.getLogger("bsp_dask")
 
-Metric = Literal["jaccard", "cosine", "adamic_adar", "common_neighbors"]  # as `overlaps` counts
 ITEM_BYTES = 96  # what an item of a fetched list takes, with its copies
 STEPS_AT_ONCE = 2**31  # of the kernel in one task: some seconds
 MANY_SUPERSTEPS = 500  # of those take about an hour
@@ -102,7 +101,7 @@ def similarity(
     1  bob  ann         0.5
     """
     require_graph(graph)
-    check_choice("metric", metric, get_args(Metric))
+    check_choice("metric", metric, METRICS)
     if direction is None:
         direction = "out" if type is None else "both"
     check_choice("direction", direction, get_args(Direction))
@@ -253,7 +252,7 @@ class Similarity(Program):
         if not self.top:  # the kernel starts a vertex only if there is room for all candidates
             rows = min(rows, _rows_at_once(v)) + len(candidates[0])
         keys, scores = empty(rows, np.int64), empty(rows, np.float64)
-        rules = get_args(Metric).index(self.metric), self.top, self.min_similarity, STEPS_AT_ONCE
+        rules = METRICS.index(self.metric), self.top, self.min_similarity, STEPS_AT_ONCE
 
         found, steps = best_matches(*rules, todo, own, lists, candidates, earlier, keys, scores)
 
@@ -268,24 +267,13 @@ class Similarity(Program):
         v["pending"] = v["pending"] & (rows < len(v))
         v.aggregate(left=v["reach"][v["pending"]], steps=steps)
 
-    def _fetched(self, v: Batch, neighbors: np.ndarray) -> tuple[tuple[np.ndarray, ...], ...]:
-        """The neighbours' lists and their candidates, numbered by total and then by key."""
-        starts, listed = unpack(v.ask(neighbors, "listed"))
-        keys, codes = distinct(listed)
-        totals = np.zeros(len(keys))
-        if self.metric in ("jaccard", "cosine"):
-            totals[codes] = unpack(v.ask(neighbors, "listed_totals"))[1]
-        by_total, ranks = ranked(totals)
-        keys, totals, codes = keys[by_total], totals[by_total], take(ranks, codes)
-        next_totals = np.append(totals, np.inf)[np.searchsorted(totals, totals, "right")]
-        order = order_within(starts, codes, len(keys))
-        weights, heaviest, factors = np.empty(0), np.ones(len(neighbors)), np.ones(len(neighbors))
-        if v.weighted:
-            weights = take(unpack(v.ask(neighbors, "listed_weights"))[1], order)
-            heaviest = greatest(starts, weights)
-        if self.metric == "adamic_adar":  # a neighbour with one member joins no pair
-            factors = 1 / np.log(np.maximum(v.ask(neighbors, "popularity"), 2))
-        return (starts, take(codes, order), weights, heaviest, factors), (keys, totals, next_totals)
+    def _fetched(self, v: Batch, neighbors: np.ndarray) -> tuple[Arrays, Arrays]:
+        starts, keys = unpack(v.ask(neighbors, "listed"))
+        weights, totals = (
+            unpack(v.ask(neighbors, f"listed_{n}"))[1] for n in ("weights", "totals")
+        )
+        popularity = v.ask(neighbors, "popularity")
+        return indexed(METRICS.index(self.metric), starts, keys, weights, totals, popularity)
 
 
 def _rows_at_once(v: Batch) -> int:

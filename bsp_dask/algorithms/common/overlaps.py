@@ -10,16 +10,48 @@ and the candidates are numbered so that this overlap scores less and less. The h
 in growing blocks, until no later candidate can be kept.
 """
 
+from typing import Literal, get_args
+
 import numpy as np
 
 from bsp_dask.algorithms.common.heap import pop, push
+from bsp_dask.algorithms.common.neighbor_lists import greatest, order_within, ranked
 from bsp_dask.algorithms.common.programs import unchecked_kernel
-from bsp_dask.arrays import inline
+from bsp_dask.arrays import distinct, inline, take
 
-JACCARD, COSINE, ADAMIC_ADAR, COMMON_NEIGHBORS = range(4)
+Metric = Literal["jaccard", "cosine", "adamic_adar", "common_neighbors"]
+METRICS = get_args(Metric)
+JACCARD, COSINE, ADAMIC_ADAR, COMMON_NEIGHBORS = range(len(METRICS))
 # A hub's list is this many times as long as the earlier lists together, and as `top`.
 HUB_RATIO = 32
 TINY = 5e-324  # no term is less, so an overlap of 0 marks a candidate that has none
+
+Arrays = tuple[np.ndarray, ...]
+
+
+def indexed(
+    metric: int,
+    starts: np.ndarray,
+    listed: np.ndarray,
+    weights: np.ndarray,
+    listed_totals: np.ndarray,
+    popularity: np.ndarray,
+) -> tuple[Arrays, Arrays]:
+    """The `lists` and `candidates` of `best_matches`, numbered by total and then by key."""
+    keys, codes = distinct(listed)
+    totals = np.zeros(len(keys))
+    if metric in (JACCARD, COSINE):  # the other metrics do not depend on it
+        totals[codes] = listed_totals
+    by_total, ranks = ranked(totals)
+    keys, totals, codes = keys[by_total], totals[by_total], take(ranks, codes)
+    next_totals = np.append(totals, np.inf)[np.searchsorted(totals, totals, "right")]
+    order = order_within(starts, codes, len(keys))
+    heaviest = factors = np.ones(len(popularity))
+    if len(weights):
+        weights, heaviest = take(weights, order), greatest(starts, weights)
+    if metric == ADAMIC_ADAR:  # a neighbour with one member joins no pair
+        factors = 1 / np.log(np.maximum(popularity, 2))
+    return (starts, take(codes, order), weights, heaviest, factors), (keys, totals, next_totals)
 
 
 @inline
@@ -51,10 +83,10 @@ def best_matches(
     least: float,
     most_steps: int,
     todo: np.ndarray,
-    own: tuple[np.ndarray, ...],
-    lists: tuple[np.ndarray, ...],
-    candidates: tuple[np.ndarray, ...],
-    earlier: tuple[np.ndarray, ...],
+    own: Arrays,
+    lists: Arrays,
+    candidates: Arrays,
+    earlier: Arrays,
     out_keys: np.ndarray,
     out_scores: np.ndarray,
 ) -> tuple[np.ndarray, int]:
