@@ -15,7 +15,7 @@ from bsp_dask.workflow.concurrency import Stop
 from bsp_dask.workflow.config import merged, parent_task, settings_for
 from bsp_dask.workflow.nested import InnerThread
 from bsp_dask.workflow.run import Run, StreamChunk
-from bsp_dask.workflow.snapshot import current_values, questions_by_task
+from bsp_dask.workflow.snapshot import by_task, current_values
 from bsp_dask.workflow.state import as_update
 from bsp_dask.workflow.task import current
 from bsp_dask.workflow.thread import Thread
@@ -60,6 +60,11 @@ class Call:
                 "A graph that a node calls is resumed with the node's own thread, so give it a "
                 "dict. To keep it apart, name a thread_id of its own in a new config."
             )
+        elif self.input and (self.input.resume is ... or self.input.update or self.input.goto):
+            raise ProgramError(
+                "As an input, Command takes resume= alone: update= and goto= are not supported. To "
+                "edit, call update_state first."
+            )
         resumes = graph.checkpointer is not False
         self.inner = parent and InnerThread(parent, [*self.plan.nodes], self.input, resumes)
 
@@ -67,7 +72,7 @@ class Call:
         if kind and isinstance(context, dict) and (is_dataclass(kind) or is_model(kind)):
             context = kind(**context)
         saved = self.inner.sends if self.inner else bool(graph.checkpointer)
-        self.settings = settings_for(self.config, context, saved, method.startswith("a"))
+        self.settings = settings_for(self.config, context, saved, method)
 
     def chunks(self) -> Generator[StreamChunk, None, None]:
         """The chunks of every stream mode, and last the "result"."""
@@ -111,11 +116,11 @@ class Call:
         yield "values", thread.stage.values
 
     def _replays(self, thread: Thread) -> bool:
-        """Naming a checkpoint runs its finished tasks again, unless an edit chose to keep them."""
+        """Naming a checkpoint starts its tasks again, unless an edit chose what to keep of them."""
         assert thread.manifest
         named = self.config["configurable"].get("checkpoint_id") is not None
-        edited = thread.manifest.content["metadata"]["source"] == "update"
-        return named and not edited and any(kind == "done" for kind, _ in thread.journal)
+        source = thread.manifest.content["metadata"]["source"]
+        return named and source != "update" and (source != "fork" or bool(thread.journal))
 
     def _pause(self, thread: Thread) -> Iterator[StreamChunk]:
         if self.inner:
@@ -125,7 +130,7 @@ class Call:
                 "Pausing inside a node of LangGraph's is not supported: that node would carry on. "
                 "Import StateGraph from bsp_dask.workflow for the outer graph too."
             )
-        asked = questions_by_task(thread)
+        asked = by_task(thread.questions())
         for questions in asked.values():
             yield "updates", {"__interrupt__": questions}
             yield "values", thread.stage.values | {"__interrupt__": questions}

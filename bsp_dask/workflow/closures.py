@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 from bsp_dask.errors import ProgramError
 from bsp_dask.workflow.callbacks import is_handler
 from bsp_dask.workflow.savers import InMemorySaver
+from bsp_dask.workflow.types import from_langgraph
 
 _SHARED = (asyncio.Barrier, asyncio.Condition, asyncio.Event, asyncio.Lock, asyncio.Queue,
            asyncio.Semaphore, threading.Semaphore)  # fmt: skip
@@ -33,5 +34,10 @@ def reduce_for_workers(value: Any) -> Any:
         raise ProgramError(
             f"A node holds the callback handler {name}, of which each worker would get its own "
             "copy. Pass it to the run instead, as in invoke(input, {'callbacks': [handler]})."
+        )
+    if from_langgraph(value, "Pregel"):
+        raise ProgramError(
+            "A node holds a graph of LangGraph's, which is not supported on workers. Import its "
+            "StateGraph from bsp_dask.workflow, or build it inside the node."
         )
     return (_AbsentSaver, ()) if isinstance(value, InMemorySaver) else NotImplemented

@@ -54,7 +54,7 @@ def max_concurrency(config: Values) -> int:
 
 
 def settings_for(
-    config: Values, context: Any = None, saved: bool = False, asynchronous: bool = False
+    config: Values, context: Any = None, saved: bool = False, method: str = "invoke"
 ) -> Settings:
     """The settings of a call from this thread. They leave out the calling task's own keys."""
     parent = parent_task(config)
@@ -63,10 +63,10 @@ def settings_for(
     names = config["configurable"].items()
     config = {key: value for key, value in config.items() if key not in ("run_id", "run_name")}
     config["configurable"] = {k: v for k, v in names if not k.startswith((TASK_KEY, "__pregel_"))}
-    settings, host = Settings(config, context, saved, asynchronous), parent or current.get()
-    if host:
+    settings = Settings(config, context, saved, method.startswith("a"), method.endswith("stream"))
+    if host := parent or current.get():
         settings = replace(settings, loop=host.settings.loop, depth=host.settings.depth)
-    if asynchronous:
+    if settings.asynchronous:
         return replace(settings, loop=running_loop())
     if host and running_loop():  # which this call is about to block
         return replace(settings, loop=None, depth=settings.depth + 1)

@@ -7,8 +7,12 @@ from typing import Any
 
 from bsp_dask.errors import ProgramError
 
+_IMMUTABLE = {bool, bytes, float, int, str, type(None)}
+
 
 def copied(value: Any) -> Any:
+    if type(value) in _IMMUTABLE:
+        return value
     # Pickle is quicker, and unlike `deepcopy` it reaches the lists in a frame's cells.
     with suppress(Exception):
         return pickle.loads(pickle.dumps(value))

@@ -1,6 +1,7 @@
 """Changing a thread from outside: answering its interrupts, and writing to its state."""
 
 from collections import defaultdict
+from dataclasses import replace
 from typing import Any
 
 from bsp_dask.errors import ProgramError
@@ -13,11 +14,6 @@ from bsp_dask.workflow.types import START, Command, Send, Stage, Values
 
 def answer(thread: Thread, command: Command) -> None:
     given, paths = command.resume, {q.id: path for path, q in thread.questions().items()}
-    if given is ... or command.update or command.goto:
-        raise ProgramError(
-            "As an input, Command takes resume= alone: update= and goto= are not supported. To "
-            "edit, call update_state first."
-        )
     if not paths:
         raise ProgramError("No interrupt is waiting for an answer. Continue with the input None.")
     by_id = isinstance(given, dict) and any(str(key).startswith("interrupt-") for key in given)
@@ -47,6 +43,7 @@ def update(
     else:
         plan.known("update_state", [] if as_node == START else [Send(as_node, None)])
         stage = plan.advance(stage, [(as_node, values, ())], driver)
+    stage = replace(stage, step=max(thread.stage.step + 1, 0))
     thread.checkpoint(stage, "update", _carried(thread, stage))
 
 

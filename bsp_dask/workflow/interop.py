@@ -48,6 +48,8 @@ class _NoScratchpad:
             "bsp_dask.workflow."
         )
 
+    get_null_resume = interrupt_counter  # which a node of an inner graph calls instead
+
 
 def _no_state() -> NoReturn:
     raise ProgramError(

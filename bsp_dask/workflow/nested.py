@@ -79,7 +79,7 @@ class InnerThread(Thread):
     def record(self, kind: str, path: TaskPath, value: Any) -> None:
         super().record(kind, path, value)
         if kind != "paused":  # questions leave with `Paused`
-            self._send(kind, (self.stage.step, *path), value)
+            self._send(kind, (self.stage.step, *path), self.journal[kind, path])
 
     def checkpoint(self, stage: Stage, source: str, journal: Any = ()) -> None:
         self._enter(stage)

@@ -112,8 +112,10 @@ class Run:
         ended: set[TaskPath] = set()
         self.journals = _by_task(self.thread.journal)
         while not self.stop.is_set():
-            ready = self._ready(self.plan, self.thread.stage, (), "")
-            self.thread.save()
+            try:
+                ready = self._ready(self.plan, self.thread.stage, (), "")
+            finally:
+                self.thread.save()
             if not (tasks := self.suspects.next_round([t for t in ready if t[0] not in ended])):
                 return
             before = len(ended)
@@ -196,7 +198,7 @@ class Run:
                 self.thread.record(kind, path, value)
                 if path in self.journals:
                     self._ask(path, {})
-                if len(path) == 1:
+                if len(path) == 1 and self.settings.streaming:
                     name = node_of(self.thread.stage.tasks[path[0]])
                     self.chunks.put(("updates", {name: value[0] or None}))
             case "paused":

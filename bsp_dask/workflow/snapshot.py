@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from bsp_dask.workflow.plan import WorkflowPlan
 from bsp_dask.workflow.thread import Thread
-from bsp_dask.workflow.types import Interrupt, Stage, Values, listed, node_of
+from bsp_dask.workflow.types import START, Interrupt, Stage, TaskPath, Update, Values, listed, node_of
 from bsp_dask.workflow.unsupported import Refusing, remedies
 
 
@@ -37,14 +37,18 @@ class StateSnapshot(NamedTuple):
 
 
 def snapshot(plan: WorkflowPlan, thread: Thread, config: Values, live: bool) -> StateSnapshot:
-    """If `live`, with the writes of the tasks that have finished since the checkpoint."""
+    """If `live`, it has the finished tasks' writes, and only the questions that are still open."""
     assert thread.manifest
     entry, content, stage = thread.manifest.entry, thread.manifest.content, thread.stage
-    names, asked = _as_listed(plan, stage), questions_by_task(thread)
-    waiting = thread.waiting() if live else {}
+    names, waiting = _as_listed(plan, stage), thread.waiting() if live else {}
+    records = {key: value for key, value in thread.records if value}
+    if thread.past and names == {0: START}:
+        records["done", (0,)] = stage.tasks[0].arg, ()  # type: ignore[union-attr]
+    every = {path: value for (kind, path), value in sorted(records.items()) if kind == "paused"}
+    asked = by_task(thread.questions() if live else every)
     tasks = tuple(
-        TaskSnapshot(f"{entry}-{index}", name, asked.get(index, ()), _result(thread, index))
-        for index, name in names.items()
+        TaskSnapshot(f"{entry}-{i}", name, asked.get(i, ()), _result(records.get(("done", (i,)))))
+        for i, name in names.items()
     )
     return StateSnapshot(
         current_values(plan, thread) if live else stage.values,
@@ -66,11 +70,11 @@ def current_values(plan: WorkflowPlan, thread: Thread) -> Values:
     return thread.stage.values
 
 
-def questions_by_task(thread: Thread) -> dict[int, tuple[Interrupt, ...]]:
+def by_task(questions: dict[TaskPath, Interrupt]) -> dict[int, tuple[Interrupt, ...]]:
     asked = defaultdict(list)
-    for path, question in thread.questions().items():
+    for path, question in questions.items():
         asked[path[0]].append(question)
-    return {index: tuple(questions) for index, questions in asked.items()}
+    return {index: tuple(each) for index, each in asked.items()}
 
 
 def config_at(config: Values, entry: str | None) -> Any:
@@ -85,8 +89,8 @@ def _as_listed(plan: WorkflowPlan, stage: Stage) -> dict[int, str]:
     return {i: node_of(stage.tasks[i]) for i in sorted(range(len(ranks)), key=ranks.__getitem__)}
 
 
-def _result(thread: Thread, index: int) -> Values | None:
-    if not (done := thread.journal.get(("done", (index,)))):
+def _result(done: tuple[Update, Any] | None) -> Values | None:
+    if not done:
         return None
     writes = defaultdict(list)
     for update in listed(done[0] or {}):

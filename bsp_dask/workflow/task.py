@@ -33,6 +33,7 @@ class Settings:
     context: Any = None
     saved: bool = False  # whether a checkpointer keeps their progress
     asynchronous: bool = False  # whether the call was `ainvoke` or `astream`
+    streaming: bool = False  # whether it was `stream` or `astream`
     # The loop of whoever awaits the call, if here. Their sessions and locks work on no other.
     loop: asyncio.AbstractEventLoop | None = None
     depth: int = 0  # of the shared loop that is used otherwise

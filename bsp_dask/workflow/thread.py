@@ -43,6 +43,7 @@ class Thread:
         self.tables = store and Tables(store)
         self.stage = Stage({}, -2, [])
         self.journal: dict[tuple[str, TaskPath], Any] = {}
+        self.records: list[tuple[tuple[str, TaskPath], Any]] = []  # as read from the store
         self.manifest: Manifest | None = None
         self.past = False  # whether the thread has a newer checkpoint
         self._number = self._parts = 0
@@ -140,13 +141,13 @@ def history(store: Store, since: str | None, declared: Iterable[Any]) -> Iterato
             lost = lost or (thread.manifest and error)
             continue
         thread.stage = replace(rows[0][1], values=dict(values))
+        parts = _parts(thread.tables, classes, _continuing(entry, writes))
+        for key, value in rows[1:] + [row for part in sorted(parts) for row in parts[part]]:
+            kind, *path = key.split()
+            thread.records.append(((kind, tuple(map(int, path))), value))
         # A past checkpoint is a place to start again from, so its tasks count as not run.
-        if not thread.past:
-            parts = _parts(thread.tables, classes, _continuing(entry, writes))
-            for key, value in rows[1:] + [row for part in sorted(parts) for row in parts[part]]:
-                kind, *path = key.split()
-                thread.journal[kind, tuple(map(int, path))] = value
-            thread._parts = max(parts, default=0) + 1
+        thread.journal = {} if thread.past else dict(thread.records)
+        thread._parts = max(parts, default=0) + 1
         yield thread
         found = True
     if lost and not found:  # one file may hold a value that every checkpoint needs

@@ -2,6 +2,8 @@ from types import SimpleNamespace
 
 import pytest
 
+pytest.register_assert_rewrite("tests.workflow.support")
+
 
 @pytest.fixture(scope="module")
 def langgraph():

@@ -11,8 +11,10 @@ from pathlib import Path
 import pytest
 from distributed import Client, LocalCluster
 
+from bsp_dask import workflow
+from bsp_dask.errors import ClusterError
 from bsp_dask.workflow import Command, ParquetSaver, interrupt
-from tests.workflow.support import THREAD, Calls, mapping, until
+from tests.workflow.support import THREAD, Calls, chain, mapping, until
 
 LANES, SECONDS = 4, 0.25
 
@@ -25,7 +27,10 @@ def slow_map(folder, seconds):
         time.sleep(seconds)
         return {"out": [interrupt("last?") if n == 99 else n]}
 
-    return mapping(work).compile(ParquetSaver(folder))
+    app = mapping(work).compile(ParquetSaver(folder))
+    if not (folder / "nested").exists():
+        return app
+    return chain(workflow, ("outer", lambda state: app.invoke(state))).compile(ParquetSaver(folder))
 
 
 @contextmanager
@@ -66,7 +71,9 @@ def test_ctrl_c_repeats_nothing(tmp_path):
     assert finish(tmp_path) == 0
 
 
-def test_an_interrupt_is_answered_by_another_process(tmp_path):
+@pytest.mark.parametrize("place", ["plain", "nested"])
+def test_an_interrupt_is_answered_by_another_process(place, tmp_path):
+    (tmp_path / place).touch()
     with driver(tmp_path, 0) as process:
         assert process.wait(60) == 0
     result = slow_map(tmp_path, 0).invoke(Command(resume="yes"), THREAD)
@@ -74,11 +81,11 @@ def test_an_interrupt_is_answered_by_another_process(tmp_path):
     assert Calls(tmp_path).counts().total() == 101
 
 
-def test_a_killed_worker_repeats_only_its_unreported_tasks(tmp_path):
+def test_a_killed_worker_repeats_only_its_unreported_tasks_and_a_killer_is_named(tmp_path):
     calls = Calls(tmp_path)
 
     def work(n):
-        if calls.add(n) == 1 and n == 40:
+        if (calls.add(n), n) == (1, 40) or n == "killer":
             os.kill(os.getpid(), signal.SIGKILL)
         time.sleep(0.05)
         return {"out": [n]}
@@ -86,8 +93,12 @@ def test_a_killed_worker_repeats_only_its_unreported_tasks(tmp_path):
     local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster, Client(cluster):
         result = mapping(work).compile().invoke({"items": range(60)}, {"max_concurrency": 2})
-    assert result["out"] == list(range(60))
-    assert 60 < calls.counts().total() < 70  # the whole batch again would make 81
+        assert result["out"] == list(range(60))
+        assert 60 < calls.counts().total() < 70  # the whole batch again would make 81
+
+        with pytest.raises(ClusterError, match="Task 3 of node 'work' was running each time"):
+            mapping(work).compile().invoke({"items": [0, 1, 2, "killer", 4, 5]})
+    assert calls.counts()["killer"] <= 4
 
 
 if __name__ == "__main__":
