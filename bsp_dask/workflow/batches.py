@@ -26,6 +26,7 @@ from bsp_dask.workflow.callbacks import portable, without_handlers
 from bsp_dask.workflow.closures import reduce_for_workers
 from bsp_dask.workflow.concurrency import Stop, background
 from bsp_dask.workflow.config import max_concurrency
+from bsp_dask.workflow.interop import config_variable
 from bsp_dask.workflow.node import Node
 from bsp_dask.workflow.task import Paused, Settings, Task
 from bsp_dask.workflow.types import Journal, TaskPath
@@ -99,7 +100,9 @@ class Executor:
 def _for_workers(settings: Settings) -> Settings:
     manager = settings.config["callbacks"]
     config = settings.config | {"callbacks": manager and without_handlers(manager)}
-    return replace(settings, config=config, loop=None, relayed=True)
+    given = any(config[key] for key in ("callbacks", "configurable", "metadata", "tags"))
+    langchain = given and bool(config_variable())
+    return replace(settings, config=config, loop=None, relayed=True, langchain=langchain)
 
 
 def _deal(tasks: Sequence[NodeCall], lanes: int, threads: list[int]) -> list[TaskBatch]:

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Generator, Iterator
 from contextlib import nullcontext
 from dataclasses import is_dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from bsp_dask.errors import ProgramError, SnapshotError
 from bsp_dask.runtime.cluster import release_slot
@@ -14,6 +14,7 @@ from bsp_dask.workflow.classes import is_model
 from bsp_dask.workflow.concurrency import Stop
 from bsp_dask.workflow.config import merged, parent_task, settings_for
 from bsp_dask.workflow.nested import InnerThread
+from bsp_dask.workflow.plan import WorkflowPlan
 from bsp_dask.workflow.run import Run, StreamChunk
 from bsp_dask.workflow.snapshot import by_task, current_values
 from bsp_dask.workflow.state import as_update
@@ -22,8 +23,14 @@ from bsp_dask.workflow.thread import Thread
 from bsp_dask.workflow.types import START, Command, Values, adopted, node_of
 from bsp_dask.workflow.unsupported import refuse_arguments
 
-if TYPE_CHECKING:
-    from bsp_dask.workflow.compiled import CompiledGraph
+
+class Compiled(Protocol):
+    plan: WorkflowPlan
+    checkpointer: Any
+    name: str
+    context_schema: type | None
+
+    def claim(self, config: Values) -> Thread: ...
 
 
 class Call:
@@ -31,7 +38,7 @@ class Call:
 
     def __init__(
         self,
-        graph: "CompiledGraph",
+        graph: Compiled,
         method: str,
         input: Any,
         config: Values | None,
@@ -116,11 +123,11 @@ class Call:
         yield "values", thread.stage.values
 
     def _replays(self, thread: Thread) -> bool:
-        """Naming a checkpoint starts its tasks again, unless an edit chose what to keep of them."""
+        """Naming a checkpoint starts its tasks again, unless it is an unused edit or fork."""
         assert thread.manifest
         named = self.config["configurable"].get("checkpoint_id") is not None
         source = thread.manifest.content["metadata"]["source"]
-        return named and source != "update" and (source != "fork" or bool(thread.journal))
+        return named and (thread.continued or source not in ("fork", "update"))
 
     def _pause(self, thread: Thread) -> Iterator[StreamChunk]:
         if self.inner:

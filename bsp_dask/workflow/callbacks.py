@@ -29,6 +29,7 @@ def manager(inherited: Any, given: Any, config: Values) -> Any:
         return None
     from langchain_core.callbacks import CallbackManager
 
+    interop.load_langchain()
     added = given if isinstance(given, list) else []
     merged = CallbackManager.configure(
         inherited if given is None or given is added else given,
@@ -106,11 +107,12 @@ def relaying(callbacks: Any, notify: Callable[[str, Event], None]) -> AbstractCo
 
 
 def deliver(callbacks: Any, event: Event) -> Coroutine[Any, Any, None]:
-    from langchain_core.callbacks.manager import ahandle_event
+    from langchain_core.callbacks.manager import CallbackManager, ahandle_event
 
     name, args, kwargs = event
     ignored_by = _IGNORED_BY.get(name.split("_")[1])
-    return ahandle_event(callbacks.handlers, name, ignored_by, *args, **kwargs)
+    handlers = CallbackManager.configure(callbacks).handlers  # with those of a `with` block
+    return ahandle_event(handlers, name, ignored_by, *args, **kwargs)
 
 
 def portable(value: Any) -> Any:

@@ -133,7 +133,7 @@ class CompiledGraph(Refusing):
 
 
 def _result(call: Call) -> Values:
-    return deque(call.chunks(), maxlen=1)[0][1]  # type: ignore[no-any-return]
+    return deque(call.chunks(), maxlen=1)[0][1]
 
 
 def _default_mode(config: Values | None) -> str:

@@ -46,7 +46,7 @@ def merged(given: Values | None) -> Values:
 
 def parent_task(config: Values) -> Task | None:
     """The task that the call is part of."""
-    return config["configurable"].get(TASK_KEY)  # type: ignore[no-any-return]
+    return config["configurable"].get(TASK_KEY)
 
 
 def max_concurrency(config: Values) -> int:

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any, NoReturn
 
@@ -15,6 +16,12 @@ def config_variable() -> ContextVar[Any] | None:
     """Where LangChain's models and tools look for the config that they were not given."""
     module = sys.modules.get("langchain_core.runnables.config")
     return getattr(module, "var_child_runnable_config", None)
+
+
+def load_langchain() -> None:
+    """For a node that imports its model only as it runs, which is too late to set the config."""
+    with suppress(ImportError):
+        import langchain_core.runnables.config  # noqa: F401
 
 
 def ambient_config() -> Values:

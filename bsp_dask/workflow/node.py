@@ -71,7 +71,8 @@ class Node:
         if not any(isinstance(part, Command) for part in parts):
             one = adopted(result)
             parts = [Command(goto=one) if isinstance(one, Send) else one]
-        writes, goto = [], []
+        writes: list[tuple[str, Any]] = []
+        goto: list[Any] = []
         for part in parts:
             command = part if isinstance(part, Command) else Command(update=part)
             writes += (as_update(command.update, self.keys, f"Node {self.name!r}") or {}).items()

@@ -7,7 +7,16 @@ from typing import Any, NamedTuple
 
 from bsp_dask.workflow.plan import WorkflowPlan
 from bsp_dask.workflow.thread import Thread
-from bsp_dask.workflow.types import START, Interrupt, Stage, TaskPath, Update, Values, listed, node_of
+from bsp_dask.workflow.types import (
+    START,
+    Interrupt,
+    Stage,
+    TaskPath,
+    Update,
+    Values,
+    listed,
+    node_of,
+)
 from bsp_dask.workflow.unsupported import Refusing, remedies
 
 

@@ -38,6 +38,12 @@ class Settings:
     loop: asyncio.AbstractEventLoop | None = None
     depth: int = 0  # of the shared loop that is used otherwise
     relayed: bool = False  # whether callbacks must be sent to the driver
+    langchain: bool = False  # whether a worker must load LangChain, to give it the config
+
+    def __setstate__(self, state: Values) -> None:
+        vars(self).update(state)
+        if self.langchain:
+            interop.load_langchain()
 
     def event_loop(self) -> asyncio.AbstractEventLoop:
         return self.loop or shared_loop(self.depth)

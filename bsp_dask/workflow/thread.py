@@ -46,6 +46,7 @@ class Thread:
         self.records: list[tuple[tuple[str, TaskPath], Any]] = []  # as read from the store
         self.manifest: Manifest | None = None
         self.past = False  # whether the thread has a newer checkpoint
+        self.continued = False  # whether anything was saved after the checkpoint itself
         self._number = self._parts = 0
         self._unsaved: list[Row] = []
         self._encoded: dict[str, Row] = {}  # the values of `stage`, if this object saved them
@@ -147,7 +148,7 @@ def history(store: Store, since: str | None, declared: Iterable[Any]) -> Iterato
             thread.records.append(((kind, tuple(map(int, path))), value))
         # A past checkpoint is a place to start again from, so its tasks count as not run.
         thread.journal = {} if thread.past else dict(thread.records)
-        thread._parts = max(parts, default=0) + 1
+        thread.continued, thread._parts = bool(parts), max(parts, default=0) + 1
         yield thread
         found = True
     if lost and not found:  # one file may hold a value that every checkpoint needs

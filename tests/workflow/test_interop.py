@@ -198,8 +198,9 @@ def test_handlers_that_langchain_adds_hear_of_models_on_workers(client):
 
     with collect_runs() as collector:
         mapping(lambda n: model("hi").invoke(n) and None).compile().invoke({"items": ["a"]})
-    chat, graph = collector.traced_runs
-    assert (chat.run_type, chat.trace_id, graph.name) == ("llm", graph.id, "workflow")
+    (graph,) = collector.traced_runs
+    (node,) = graph.child_runs
+    assert (graph.name, node.name, node.child_runs[0].run_type) == ("workflow", "work", "llm")
 
 
 def test_handlers_and_langgraphs_graphs_are_never_copied_to_workers(client, langgraph):

@@ -14,6 +14,7 @@ from distributed import Client, LocalCluster
 from bsp_dask import workflow
 from bsp_dask.errors import ClusterError
 from bsp_dask.workflow import Command, ParquetSaver, interrupt
+from bsp_dask.workflow.losses import Suspects
 from tests.workflow.support import THREAD, Calls, chain, mapping, until
 
 LANES, SECONDS = 4, 0.25
@@ -91,14 +92,29 @@ def test_a_killed_worker_repeats_only_its_unreported_tasks_and_a_killer_is_named
         return {"out": [n]}
 
     local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster, Client(cluster):
-        result = mapping(work).compile().invoke({"items": range(60)}, {"max_concurrency": 2})
-        assert result["out"] == list(range(60))
-        assert 60 < calls.counts().total() < 70  # the whole batch again would make 81
+    app = mapping(work).compile(workflow.InMemorySaver())
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster,
+        Client(cluster),
+        pytest.raises(ClusterError, match="Task 60 of node 'work' was running each time"),
+    ):
+        app.invoke({"items": [*range(60), "killer"]}, THREAD | {"max_concurrency": 1})
+    assert app.get_state(THREAD).values["out"] == list(range(60))
+    assert calls.counts()["killer"] == 2
+    assert 62 < calls.counts().total() < 72  # the whole batch again would make 103
 
-        with pytest.raises(ClusterError, match="Task 3 of node 'work' was running each time"):
-            mapping(work).compile().invoke({"items": [0, 1, 2, "killer", 4, 5]})
-    assert calls.counts()["killer"] <= 4
+
+def test_tasks_that_are_lost_together_run_alone_before_one_is_blamed():
+    suspects, tasks = Suspects(), [((index,), "work") for index in range(3)]
+    for _ in range(2):
+        assert suspects.next_round(tasks) == tasks
+        suspects.started |= {(0,), (1,)}
+        suspects.note_loss(tasks)
+    assert suspects.next_round(tasks) == tasks[:1]
+    assert suspects.next_round(tasks[1:]) == tasks[1:2]
+    suspects.started.add((1,))
+    with pytest.raises(ClusterError, match="Task 1 of node 'work'"):
+        suspects.note_loss(tasks[1:2])
 
 
 if __name__ == "__main__":

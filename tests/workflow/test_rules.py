@@ -125,10 +125,11 @@ def replays_and_edits(api, calls):
     ask = "ask", lambda state: {"out": [state["items"], api.interrupt(1), api.interrupt(2)]}
     app = chain(api, ask).compile(api.InMemorySaver())
     app.update_state(THREAD, {"items": "edited"})
-    results = transcript(app, None, api.Command(resume="a"))
+    results = [app.get_state(THREAD).metadata["step"]]
+    results += transcript(app, None, api.Command(resume="a"))
     (question,) = app.invoke(None, app.get_state(THREAD).config)["__interrupt__"]
     results += transcript(app, {"items": "new"}, api.Command(resume=False), api.Command(resume=0))
-    return results, question.value, [s.metadata["step"] for s in app.get_state_history(THREAD)]
+    return results, question.value
 
 
 def cancelling(api, calls):
