@@ -4,9 +4,9 @@ A match stays in the partition of its first vertex, which fetches the lists of t
 `Ask`. So a cycle is closed by intersecting two lists, and no message is sent for each path.
 
 The search is depth-first, by blocks. A match goes through the steps until one needs a vertex that
-has not been fetched, and then waits. A superstep ends when the waiting matches and the emitted rows
-have filled its room. The next one fetches for the matches that are furthest on. So no step ever
-has more than that room waiting for it, however many partial matches there are in all.
+has not been fetched, and then waits. A superstep ends when the waiting matches, or the emitted rows,
+have filled their room. The next one fetches for the matches that are furthest on. So no step but
+the first has more than that room waiting for it, however many partial matches there are in all.
 
 Between supersteps, the first vertex of a partition holds its waiting matches.
 """
@@ -36,6 +36,7 @@ AGGREGATES = {"waiting": Sum("int64")}
 
 BLOCK = 2**16  # matches; more would not stay in the cache
 MOST_ROOM = 2**26  # bytes
+MOST_BLOCKS = 2**12  # in a superstep, so that a search that finds little still has snapshots
 BROADCAST_BYTES = 2**25  # each partition fetches all of a graph that is smaller
 
 Need: TypeAlias = tuple[str, int]  # `LISTS` or `RECORD`, of the vertex in a slot
@@ -75,8 +76,10 @@ class Search:
 
     def __init__(self, v: Batch, sources: Sequence[str], sizes: Sizes) -> None:
         self._v, self._sources, self._sizes = v, sources, sizes
-        self._room = self._left = min(MOST_ROOM, v.memory // (4 * sizes.steps) + 1)
-        self._limit = min(BLOCK, self._room // (2 * sizes.match) + 1)
+        # The bytes that this superstep may still leave waiting, and emit.
+        self._room = min(MOST_ROOM, v.memory // (4 * sizes.steps) + 1)
+        self._output = min(MOST_ROOM, v.memory // 4 + 1)
+        self._limit = min(BLOCK, self._room // sizes.match + 1)
 
     def start(self, step_at: Callable[[int], Step], roots: np.ndarray) -> None:
         """Begin a match at each of these handles."""
@@ -84,7 +87,8 @@ class Search:
 
     def advance(self, step_at: Callable[[int], Step]) -> None:
         fetched, stack, waiting = Fetched(self._v, self._sources), self._stack(), []
-        while stack and self._left > 0:
+        blocks = MOST_BLOCKS
+        while stack and min(self._room, self._output, blocks) > 0:
             number, block = stack.pop()
             step, matches = step_at(number), Matches(block, fetched, self._limit)
             ready = np.ones(block.shape[1], bool)
@@ -92,17 +96,17 @@ class Search:
                 ready &= matches.positions(*need) >= 0
             if not ready.all():
                 waiting.append((number, block.compress(~ready, axis=1)))
-                self._left -= waiting[-1][1].nbytes
+                self._room -= waiting[-1][1].nbytes
                 matches = matches.with_block(block.compress(ready, axis=1))
             if ready.any():
                 made, rest = step.apply(matches)
                 stack += [each for each in [(number, rest), (number + 1, made)] if each[1].size]
-                self._left -= made.shape[1] // 4  # so that a search that finds little has barriers
+                blocks -= 1
         self._wait(step_at, [*waiting, *reversed(stack)])
 
     def emit(self, columns: dict[str, pa.Array]) -> None:
         self._v.emit(**columns)
-        self._left -= sum(column.nbytes for column in columns.values())
+        self._output -= sum(column.nbytes for column in columns.values())
 
     def _stack(self) -> list[Block]:
         """The waiting matches in blocks, with those that were fetched for at the top."""
