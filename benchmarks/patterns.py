@@ -37,6 +37,7 @@ JOBS = {
 
 def loaded(edges):
     connection = duckdb.connect()
+    connection.execute("SET enable_progress_bar = false")
     connection.from_df(edges).create("edges")
     return connection
 

@@ -105,6 +105,17 @@ def test_communities_have_the_modularity_that_networkx_gives(case, algorithm):
     assert bsp.modularity(case.graph, found) == pytest.approx(expected)
 
 
+def test_patterns_and_cycles_have_ids(case):
+    where = [("a.id", "==", case.alias(2)), "a.id != e.dst"]
+    found = bsp.find(case.graph, "(a)-[e]->(b)", where=where).compute()
+    assert sorted(case.numbered(found["b.id"].to_numpy())) == sorted(
+        dst for src, dst in EDGES if src == 2 != dst
+    )
+    cycles = bsp.cycles(case.graph, max_length=7).compute()["cycle"]
+    expected = nx.simple_cycles(nx.DiGraph(EDGES))
+    assert sorted(map(sorted, case.numbered([*cycles]))) == sorted(map(sorted, expected))
+
+
 def test_partners_are_ids(case):
     pairs = case.graph.filter_vertices(lambda v: np.array([id in case.ids[3:] for id in v.index]))
     partners = case.numbered(bsp.bipartite_matching(pairs))

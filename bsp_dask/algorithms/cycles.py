@@ -13,7 +13,7 @@ intersection with the root's in-neighbours.
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Final
 
 import dask.dataframe as dd
 import numpy as np
@@ -37,7 +37,7 @@ from bsp_dask.graph import Graph
 from bsp_dask.pregel import Ask, Batch, Call, Edges, Key, List, Master, phase, require_graph, run
 
 EMITS = {"cycle": List(Key)}
-SIDES = "out", "in"
+SIDES: Final = "out", "in"
 MOST_WORK = 2**29  # edges that one task reads between two barriers
 MOST_ITEMS = 2**22  # and the vertices of the cycles that it emits
 
@@ -109,7 +109,7 @@ class Cycles(StrongComponents):
     @phase(serial=True, aggregates=search.AGGREGATES, emits=EMITS)
     def search_alone(self, v: Batch, _: None) -> None:
         lists = []
-        for edges in map(v.edges, SIDES):
+        for edges in (v.edges("out"), v.edges("in")):
             components = v["component"][v.positions(edges.neighbors[0])]
             inner = _inner_edges(v, edges, components)
             lists += [edges.offsets, np.where(inner, edges.positions, np.int32(-1))]

@@ -87,10 +87,10 @@ def _program_for(query: Query, num_vertices: int, num_edges: int) -> Any:
             if unlinked:
                 yield Call(self.offer, vertices=unlinked)
             sizes = _sizes(query, counts, num_vertices, num_edges)
-            plan = {"order": order, "repeats": bool(counts["repeats"]), "sizes": sizes}
-            totals = yield Call(self.build_lists, **plan)
+            repeats = bool(counts["repeats"])
+            totals = yield Call(self.build_lists, order=order, repeats=repeats, sizes=sizes)
             while totals.aggregates["waiting"]:
-                totals = yield Call(self.extend, **plan)
+                totals = yield Call(self.extend, order=order, repeats=repeats, sizes=sizes)
 
         @phase(aggregates=index.aggregates_of(query))
         def assign_roles(self, v: Batch, _: None) -> None:

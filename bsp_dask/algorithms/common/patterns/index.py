@@ -88,7 +88,7 @@ def assign_roles(v: Batch, query: Query) -> None:
 
 def build_lists(v: Batch, query: Query, order: Sequence[str], offers: Groups | None) -> None:
     """`offers` are the candidates for the vertices that no edge leads to, at the key 0."""
-    lists = {}
+    lists: dict[str, pa.Array] = {}
     for term in query.pattern.terms:
         if len(term.ends) == 2 or not term.negated:
             lists |= _lists_of(v, query, term, min(term.ends, key=order.index))

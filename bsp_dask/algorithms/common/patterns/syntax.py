@@ -96,7 +96,7 @@ class _Parser:
             raise self._mistake("A negated edge is in no match, so it takes no name.", at_edge)
         if negated and arrow == "<-->":
             raise self._mistake("Negate each direction by itself, or both with !(a)-[]-(b).", start)
-        left, right = left or f"#{start}", right or f"#{self._end}."
+        left, right = left or f"#{start}", right or f"#{self._end}"
         src, dst = (right, left) if arrow == "<--" else (left, right)
         if hops is not None:
             edges = _chain(src, edge, dst, self._count(hops, arrow, negated, at_hops))
