@@ -26,6 +26,7 @@ import numpy as np
 
 from bsp_dask.algorithms.common.communities.level import Level
 from bsp_dask.algorithms.common.communities.links import (
+    Links,
     absorb_loops,
     headroom,
     loop_ends,
@@ -33,6 +34,7 @@ from bsp_dask.algorithms.common.communities.links import (
     unpack_links,
 )
 from bsp_dask.algorithms.common.communities.phases import COUNT, LevelPhases, fits
+from bsp_dask.algorithms.common.communities.schedule import Search
 from bsp_dask.algorithms.common.parameters import check_factor
 from bsp_dask.algorithms.common.programs import empty_lists
 from bsp_dask.algorithms.common.results import labels_of
@@ -41,8 +43,6 @@ from bsp_dask.arrays import distinct, group_by, owners, pack, take, unpack
 from bsp_dask.errors import Error
 from bsp_dask.graph import Graph
 from bsp_dask.pregel import Ask, Batch, Call, Key, Master, Max, Min, phase, require_graph, run
-
-PASSES = 2
 
 
 def louvain(
@@ -69,19 +69,24 @@ def louvain(
     >>> louvain(graph).compute()["community"].to_dict()
     {1: 1, 2: 1, 3: 1, 4: 4, 5: 4, 6: 4}
     """
-    require_graph(graph)
-    check_factor("resolution", resolution)
-    if not isinstance(seed, Integral):
-        raise Error(f"The seed must be an integer, not {seed!r}.")
-    graph.require_weights()
-    graph = graph.sized_for(bytes_per_neighbor=80)
-    return labels_of(run(graph, Louvain(resolution, seed), **options), "community")
+    return Louvain(resolution, seed).communities(graph, **options)
 
 
 @dataclass(frozen=True)
 class Louvain(LevelPhases, ConnectedComponents):
     revision = 4
     state = ConnectedComponents.state | LevelPhases.state
+    search = Search(first_levels=(0, 0), min_share=0.2, min_gain=0.0, leaving=False)
+
+    def communities(self, graph: Graph, **options: Any) -> dd.DataFrame:
+        """Check the input, and run."""
+        require_graph(graph)
+        check_factor("resolution", self.resolution)
+        if not isinstance(self.seed, Integral):
+            raise Error(f"The seed must be an integer, not {self.seed!r}.")
+        graph.require_weights()
+        graph = graph.sized_for(bytes_per_neighbor=80)
+        return labels_of(run(graph, self, **options), "community")
 
     def master(self) -> Master:
         # Scale by the heaviest weight so that the sum cannot overflow, then refine by that sum.
@@ -91,15 +96,15 @@ class Louvain(LevelPhases, ConnectedComponents):
         if weight and sizes.small:
             yield Call(self.solve, scale=scale + headroom(weight))
         elif weight:
-            for _ in range(PASSES):
-                yield from self._pass(scale + headroom(weight))
+            for first in self.search.first_levels:
+                start = yield Call(self.start, wake=True, scale=scale + headroom(weight))
+                yield from self._pass(first, start.aggregates["total"])
         yield Call(self.enrol, wake=True)
         yield Call(self.record)
         yield Call(self.name)
 
-    def _pass(self, scale: int) -> Master:
-        total = (yield Call(self.start, wake=True, scale=scale)).aggregates["total"]
-        for level in count():
+    def _pass(self, first: int, total: int) -> Master:
+        for level in count(first):
             if not (yield from self.move_nodes(level, total)):
                 return
             yield from self._split()
@@ -144,18 +149,34 @@ class Louvain(LevelPhases, ConnectedComponents):
         ends, weights = edges.positions.view(np.uint32), rounded_up(v, edges, scale)
         strength = absorb_loops(edges.offsets, ends, np.arange(len(v)), loop_ends(v), weights)
         links, total = (edges.offsets, ends, weights), int(strength.sum())
-        first = Level(0, v.keys, strength, links, total, float(self.resolution), self.seed)
-        for _ in range(PASSES):
-            first.start_from(v["label"])  # the batch is the whole graph, so keys are positions
-            v["label"] = _final_labels(first)
+        for first in self.search.first_levels:
+            level = self._level(first, v, strength, links, total)
+            level.start_from(v["label"])  # the batch is the whole graph, so keys are positions
+            v["label"] = self._final_labels(level)
 
     @phase(serial=True)
     def finish(self, v: Batch, _: None, level: int, total: int) -> None:
         """The rest of a pass, from the links of the nodes, which alone are awake."""
+        v["label"] = self._final_labels(self._stored_level(v, level, total))
+
+    def _stored_level(self, v: Batch, number: int, total: int) -> Level:
         offsets, neighbors, weights = unpack_links(v["neighbors"], v["weights"])
         links = offsets, distinct(v.keys, neighbors)[1][len(v) :], weights
-        nodes = Level(level, v.keys, v["strength"], links, total, float(self.resolution), self.seed)
-        v["label"] = _final_labels(nodes)
+        return self._level(number, v, v["strength"], links, total)
+
+    def _level(
+        self, number: int, v: Batch, strength: np.ndarray, links: Links, total: int
+    ) -> Level:
+        resolution = float(self.resolution)
+        return Level(number, v.keys, strength, links, total, resolution, self.seed, self.search)
+
+    def _final_labels(self, level: Level) -> np.ndarray:
+        """The rest of a pass in one task. Returns the key of each node's community."""
+        nodes = np.arange(len(level.keys), dtype=np.uint32)
+        while level.move_nodes():
+            parts = level.components()
+            level, nodes = level.contract(parts), take(parts, nodes)
+        return take(level.keys[level.labels], nodes)
 
     # Naming each community after its smallest member
 
@@ -172,12 +193,3 @@ class Louvain(LevelPhases, ConnectedComponents):
     @phase(asks=Ask("label", at="community"))
     def name(self, v: Batch, _: None) -> None:
         v["community"] = v.ask(v["community"], "label")
-
-
-def _final_labels(level: Level) -> np.ndarray:
-    """The rest of a pass in one task. Returns the key of each node's community."""
-    nodes = np.arange(len(level.keys), dtype=np.uint32)
-    while level.move_nodes():
-        parts = level.components()
-        level, nodes = level.contract(parts), take(parts, nodes)
-    return take(level.keys[level.labels], nodes)

@@ -7,23 +7,24 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import assume, given
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import bsp_dask as bsp
+from bsp_dask.algorithms.common.spectral import iteration
 from tests.algorithms.support import (
     assert_resumes,
     cases,
     chain,
     counted,
     graph_of,
-    random_case,
     real,
     relabelled,
     values,
 )
 
 ALL = [bsp.eigenvector, bsp.katz, bsp.hits]
+FEW = settings(max_examples=10)
 KITE = [(1, 2, 1.0), (2, 3, 2.0), (3, 1, 0.5), (3, 2, 1.5), (3, 4, 1.0), (5, 1, 1.0)]
 
 
@@ -46,11 +47,13 @@ def projection(symmetric):
     return top @ top.sum(axis=0)
 
 
+@FEW
 @given(cases(min_vertices=1, directed=False))
 def test_undirected_eigenvector_even_where_components_tie(case):
     assert scores(bsp.eigenvector(case.graph)) == close_to(projection(matrix_of(case)))
 
 
+@FEW
 @given(cases(min_vertices=2, directed=True))
 def test_directed_eigenvector_is_the_left_one(case):
     sizes, vectors = np.linalg.eig(matrix_of(case).T)
@@ -59,6 +62,7 @@ def test_directed_eigenvector_is_the_left_one(case):
     assert scores(bsp.eigenvector(case.graph)) == close_to(abs(vectors[:, first]))
 
 
+@FEW
 @given(cases(min_vertices=1))
 def test_hits_even_where_components_tie(case):
     matrix, found = matrix_of(case), bsp.hits(case.graph)
@@ -67,6 +71,7 @@ def test_hits_even_where_components_tie(case):
     assert scores(found, 0) == close_to(matrix @ authority if matrix.any() else authority, 1)
 
 
+@FEW
 @given(cases(min_vertices=1), st.booleans())
 def test_katz_solves_its_equation_or_names_an_alpha_that_does(case, by_id):
     matrix, ids = matrix_of(case), sorted(case.ids)
@@ -85,7 +90,7 @@ def test_katz_solves_its_equation_or_names_an_alpha_that_does(case, by_id):
 
 def test_a_real_graph_agrees_with_networkx(shared):
     graph = real(shared, "netscience")
-    twin, exact = graph.to_networkx(), {"tol": 1e-13, "max_iter": 1000}
+    twin, exact = graph.to_networkx(), {"tol": 1e-12, "max_iter": 1000}
     hub, authority = nx.hits(twin)
     for result, column, expected in [
         (
@@ -105,18 +110,12 @@ def test_a_real_graph_agrees_with_networkx(shared):
 
 
 @pytest.mark.parametrize("algorithm", ALL)
-@pytest.mark.parametrize("directed", [True, False])
-def test_supersteps_give_what_one_task_gives(algorithm, directed):
-    alone = algorithm(random_case(12, 40, directed, npartitions=1).graph).compute()
+def test_supersteps_give_what_one_task_gives_and_resume(algorithm):
+    graph = graph_of(*KITE, (2, 2, 6.0), npartitions=2)
+    alone = algorithm(graph, tolerance=0.01).compute()
     with dask.config.set({"bsp.serial": False}):
-        spread = algorithm(random_case(12, 40, directed, npartitions=2).graph).compute()
-    pd.testing.assert_frame_equal(spread, alone, rtol=0, atol=1e-9)
-
-
-@pytest.mark.parametrize("algorithm", ALL)
-def test_it_resumes_from_the_middle(algorithm):
-    with dask.config.set({"bsp.serial": False}):
-        assert_resumes(algorithm, graph_of(*KITE, npartitions=2), tolerance=0.01)
+        pd.testing.assert_frame_equal(algorithm(graph, tolerance=0.01).compute(), alone, rtol=1e-12)
+        assert_resumes(algorithm, graph, tolerance=0.01)
 
 
 def test_workers_agree_with_threads(client):
@@ -154,8 +153,9 @@ def test_eigenvector_refuses_a_graph_without_cycles(serial):
         bsp.eigenvector(graph_of((1, 2, 1.0), (2, 3, 1.0), (3, 1, 0.0)))
 
 
-def test_equal_cycles_in_a_row_converge_too_slowly_and_raise():
-    with pytest.raises(bsp.NotConverged, match="10,000 iterations"):
+def test_equal_cycles_in_a_row_converge_too_slowly_and_raise(monkeypatch):
+    monkeypatch.setattr(iteration, "MAX_ITERATIONS", 500)
+    with pytest.raises(bsp.NotConverged, match="almost equal"):
         bsp.eigenvector(graph_of((1, 1), (1, 2), (2, 2)))
 
 

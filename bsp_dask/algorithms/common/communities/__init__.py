@@ -1,1 +1,1 @@
-"""Optimising modularity level by level: links, moves, their schedule, and a level in one task."""
+"""Optimising modularity level by level: links, moves, their schedule, refinement, and levels."""

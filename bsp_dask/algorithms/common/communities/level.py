@@ -1,12 +1,13 @@
 """Levels in the memory of one task, which gives the result that supersteps would."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from bsp_dask.algorithms.common.communities.links import Links
 from bsp_dask.algorithms.common.communities.moves import (
+    ALONE,
     TURNS,
     Communities,
     Moves,
@@ -17,7 +18,7 @@ from bsp_dask.algorithms.common.communities.moves import (
     is_retried,
     lots_of,
 )
-from bsp_dask.algorithms.common.communities.schedule import contracting_round, steps_of
+from bsp_dask.algorithms.common.communities.schedule import Search, contracting_round, steps_of
 from bsp_dask.algorithms.common.programs import unchecked_kernel
 from bsp_dask.algorithms.common.union_find import root_of
 from bsp_dask.arrays import distinct, empty, group_by, map_slices, offsets_of
@@ -37,6 +38,7 @@ class Level:
     total: int  # the strength of all nodes, with those that are left out for lack of links
     resolution: float
     seed: int
+    search: Search
 
     def __post_init__(self) -> None:
         self.labels = np.arange(len(self.keys), dtype=np.uint32)
@@ -44,12 +46,12 @@ class Level:
         self.joined = self.expected = 0
 
     def start_from(self, labels: np.ndarray) -> None:
-        self.labels, self.volumes = labels.astype(np.uint32), np.zeros_like(self.strength)
-        np.add.at(self.volumes, labels, self.strength)
+        self.labels = labels.astype(np.uint32)
+        self.volumes = sums_by(self.labels, self.strength)
 
     def move_nodes(self) -> bool:
         """Carry out the schedule. Returns whether modularity rose."""
-        steps, answer = steps_of(self.number, self.total, self.resolution), None
+        steps, answer = steps_of(self.number, self.total, self.resolution, self.search), None
         while True:
             try:
                 name, arguments = steps.send(answer)
@@ -63,11 +65,12 @@ class Level:
     def choose(self, round: int, spread: bool) -> dict[str, Any]:
         if round % TURNS == 0:
             self.lots = lots_of(self.keys, self.seed, round)
+        may_leave = self.volumes == 0 if self.search.leaving else np.zeros(len(self.keys), bool)
 
         def moves_in(some: slice) -> Moves:
             return best_moves(
                 some.start + np.flatnonzero(has_turn(self.lots[some], round)),
-                Nodes(self.lots, self.labels, self.strength),
+                Nodes(self.lots, self.labels, self.strength, may_leave),
                 self.links,
                 self.labels,
                 Communities(self.keys, self.volumes),
@@ -77,6 +80,7 @@ class Level:
 
         self.moves = Moves(*map(np.concatenate, zip(*map_slices(moves_in, self.links[0]))))
         movers, wishes, gains, _ = self.moves
+        np.copyto(wishes, movers, where=wishes == ALONE, casting="unsafe")
         self.kept, self.joined = self.labels[movers], 0
         self._move(wishes)
         leaders = self.keys[movers[gains == gains.max(initial=0)]]
@@ -120,7 +124,16 @@ class Level:
 
         counts, ends, weights = map(np.concatenate, zip(*map_slices(links_in, bounds)))
         links = offsets_of(counts), ends, weights
-        return Level(self.number + 1, keys, strength, links, self.total, self.resolution, self.seed)
+        return replace(self, number=self.number + 1, keys=keys, strength=strength, links=links)
+
+
+@unchecked_kernel
+def sums_by(labels: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The exact sum of the values with each label, which is the position of a node."""
+    sums = np.zeros(len(labels), np.int64)
+    for i, label in enumerate(labels):
+        sums[label] += values[i]
+    return sums
 
 
 @unchecked_kernel

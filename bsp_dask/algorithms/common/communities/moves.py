@@ -12,9 +12,11 @@ from bsp_dask.algorithms.common.communities.links import UNIT, Links
 from bsp_dask.algorithms.common.programs import unchecked_kernel
 from bsp_dask.arrays import combine_hashes, inline
 
-TURNS = 4  # the rounds of a sweep. Each node has its turn in one of them.
+TURNS = 4  # the rounds of a sweep, a power of two. Each node has its turn in one of them.
 # A gain below this fraction of the node's strength may be rounding error.
 NOISE = 1e-12
+ALONE = 2**32 - 1  # the wish to leave for an empty community, which takes the node's own key
+CLOSED = -1  # the volume of a community that no node may join
 PULL, VOLUME = 0, 1  # a pull is the weight of one node's links to a community
 
 
@@ -22,6 +24,7 @@ class Nodes(NamedTuple):
     lots: np.ndarray
     labels: np.ndarray  # positions in the `Communities`
     strength: np.ndarray
+    may_leave: np.ndarray  # whether it may wish to be ALONE
 
 
 class Communities(NamedTuple):
@@ -44,7 +47,7 @@ def lots_of(keys: np.ndarray, seed: int, round: int) -> np.ndarray:
 
 
 def has_turn(lots: np.ndarray, round: int) -> np.ndarray:
-    return lots.astype(np.uint8) % TURNS == round % TURNS
+    return lots.astype(np.uint8) & (TURNS - 1) == round % TURNS
 
 
 def is_retried(lots: np.ndarray, odds: np.ndarray, share: float) -> np.ndarray:
@@ -104,11 +107,14 @@ def best_moves(
             label = linked[k]
             pull, table[label, PULL] = table[label, PULL], 0
             gain = pull - cost * table[label, VOLUME] - staying
-            if ((gain >= best[0]) | spread) & (gain > NOISE * strength) & (pull > 0):
+            is_open = (pull > 0) & (table[label, VOLUME] != CLOSED)
+            if ((gain >= best[0]) | spread) & (gain > NOISE * strength) & is_open:
                 draw = _draw(nodes.lots[i], keys[label])
                 rank = gain / (1.0 + draw) if spread else gain, table[label, VOLUME], draw
                 if rank > best:
                     best, wishes[found], gains[found] = rank, label, gain
+        if -staying > (gains[found] if best[0] else NOISE * strength) and nodes.may_leave[i]:
+            best, wishes[found], gains[found] = (-staying, 0, np.uint64(0)), ALONE, -staying
         if best[0]:
             movers[found], odds[found] = i, gains[found] / max(cost * volumes[own], gains[found])
             found += 1

@@ -3,7 +3,7 @@
 from collections.abc import Generator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from bsp_dask.algorithms.common.communities.links import (
     unpack_links,
 )
 from bsp_dask.algorithms.common.communities.moves import (
+    ALONE,
     Communities,
     Nodes,
     best_moves,
@@ -26,7 +27,7 @@ from bsp_dask.algorithms.common.communities.moves import (
     is_retried,
     lots_of,
 )
-from bsp_dask.algorithms.common.communities.schedule import contracting_round, steps_of
+from bsp_dask.algorithms.common.communities.schedule import Search, contracting_round, steps_of
 from bsp_dask.algorithms.common.programs import empty_lists, unchecked_kernel
 from bsp_dask.arrays import distinct, group_by, pack, unpack
 from bsp_dask.pregel import (
@@ -61,6 +62,7 @@ class LevelPhases(Program):
     resolution: float = 1.0
     seed: int = 0
 
+    search: ClassVar[Search]
     state = {
         "community": Key,  # the node that this vertex is a part of
         # Of the node that it stores. The first link is a loop that weighs 0.
@@ -101,7 +103,7 @@ class LevelPhases(Program):
 
     def move_nodes(self, level: int, total: int) -> Generator[Call, Totals, bool]:
         """Carry out the schedule. Returns whether modularity rose."""
-        steps, answer = steps_of(level, total, float(self.resolution)), None
+        steps, answer = steps_of(level, total, float(self.resolution), self.search), None
         while True:
             try:
                 name, arguments = steps.send(answer)
@@ -134,9 +136,11 @@ class LevelPhases(Program):
     def choose(self, v: Batch, _: None, total: int, round: int, spread: bool) -> None:
         offsets, choices, pulls = unpack_links(v["choices"], v["pulls"])
         keys, labels = distinct(choices)
+        lots = lots_of(v.keys, self.seed, round)
+        may_leave = (v["volume"] == 0) & has_turn(lots, round) & self.search.leaving
         movers, wishes, gains, odds = best_moves(
-            np.flatnonzero(np.diff(offsets) > 1),
-            Nodes(lots_of(v.keys, self.seed, round), labels[offsets[:-1]], v["strength"]),
+            np.flatnonzero((np.diff(offsets) > 1) | may_leave),
+            Nodes(lots, labels[offsets[:-1]], v["strength"], may_leave),
             (offsets, labels, pulls),
             np.arange(len(keys), dtype=np.uint32),
             Communities(keys, v.ask(keys, "volume")),
@@ -145,7 +149,7 @@ class LevelPhases(Program):
         )
         v.aggregate(movers=gains > 0, best={"gain": gains, "key": v.keys[movers]})
         wish = v["label"].copy()
-        wish[movers] = keys[wishes]
+        wish[movers] = np.where(wishes == ALONE, v.keys[movers], keys.take(wishes, mode="clip"))
         v["kept"], v["wish"], v["odds"] = v["label"], wish, np.bincount(movers, odds, len(v))
         self._move(v, wish)
 

@@ -16,8 +16,17 @@ from bsp_dask.algorithms.common.communities.links import UNIT
 from bsp_dask.algorithms.common.communities.moves import TURNS
 
 MAX_SWEEPS = 16
-# A level ends with a sweep that adds less than this fraction of the level's gain.
-MIN_GAIN = 0.2
+
+
+class Search(NamedTuple):
+    """How far an algorithm searches."""
+
+    # The number of each pass's first level. Levels of one number draw the same random numbers.
+    first_levels: tuple[int, ...]
+    # A level ends with a sweep that adds at most this share of the level's gain, plus `min_gain`.
+    min_share: float
+    min_gain: float
+    leaving: bool  # whether a node may leave for an empty community
 
 
 class Step(NamedTuple):
@@ -44,7 +53,7 @@ def contracting_round(level: int) -> int:
     return first_round(level + 1) - 1
 
 
-def steps_of(level: int, total: int, resolution: float) -> Steps:
+def steps_of(level: int, total: int, resolution: float, search: Search) -> Steps:
     """Move nodes until little is gained. Returns whether modularity rose."""
 
     start, spread, gained = first_round(level), False, Fraction(0)
@@ -66,7 +75,7 @@ def steps_of(level: int, total: int, resolution: float) -> Steps:
                 yield Step("retry", {"round": round, "share": share, "leader": leader})
                 after, spread = (yield Step("survey", {"round": round + 1})), True
             gained, before = gained + gain(after), after
-        if gained - earlier <= MIN_GAIN * gained:
+        if gained - earlier <= search.min_share * gained + search.min_gain * UNIT:
             break
     return gained > 0
 
