@@ -20,6 +20,7 @@ from bsp_dask.algorithms.hits import hits
 from bsp_dask.algorithms.katz import katz
 from bsp_dask.algorithms.label_changes import label_changes
 from bsp_dask.algorithms.label_propagation import label_propagation
+from bsp_dask.algorithms.leiden import leiden
 from bsp_dask.algorithms.louvain import louvain
 from bsp_dask.algorithms.modularity import modularity
 from bsp_dask.algorithms.neighbor_aggregate import neighbor_aggregate
@@ -57,6 +58,7 @@ __all__ = [
     "katz",
     "label_changes",
     "label_propagation",
+    "leiden",
     "louvain",
     "modularity",
     "neighbor_aggregate",
