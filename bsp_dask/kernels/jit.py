@@ -27,9 +27,8 @@ AHEAD = 12
 def routine(function: Callable[..., Any], check_bounds: bool = False, cache: bool = True) -> Any:
     """Compile a function with Numba, for other compiled code to call."""
     # Nothing calls it through a C pointer, and the wrapper for that is slow to compile.
-    compiled: Any = numba.njit(nogil=True, boundscheck=check_bounds, no_cfunc_wrapper=True)(
-        function
-    )
+    options: dict[str, Any] = {"nogil": True, "boundscheck": check_bounds, "no_cfunc_wrapper": True}
+    compiled: Any = numba.njit(**options)(function)
     if cache:
         with suppress(RuntimeError):  # no folder to cache in
             compiled._cache = CheckedCache(function)
