@@ -11,21 +11,15 @@ is too large for a float, so such numbers are held as logarithms. In partitions 
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import dask.dataframe as dd
 import numpy as np
 
 from bsp_dask import arrays
 from bsp_dask.algorithms.common.many_sources.centrality import Centrality, Sums
-from bsp_dask.algorithms.common.many_sources.program import (
-    CHANGED,
-    SUMS,
-    as_lists,
-    as_matrix,
-    news_along,
-    until_unchanged,
-)
+from bsp_dask.algorithms.common.many_sources.lists import as_lists, as_matrix, news_along
+from bsp_dask.algorithms.common.many_sources.program import CHANGED, SUMS
 from bsp_dask.algorithms.common.many_sources.searches import Adjacency, search
 from bsp_dask.algorithms.common.programs import empty_lists, unchecked_kernel
 from bsp_dask.errors import Error
@@ -100,10 +94,10 @@ class Betweenness(Centrality):
     # In partitions, a vertex's news are its distances and then what it has just added to its sums.
 
     def keep_round(self, start: int, stop: int) -> Master:
-        yield Call(self.go_forward)
-        yield from until_unchanged(self.count_paths)
-        yield Call(self.go_back)
-        yield from until_unchanged(self.count_onward)
+        for first, hop in (self.go_forward, self.count_paths), (self.go_back, self.count_onward):
+            yield Call(first)
+            while (yield Call(hop)).aggregates["changed"]:
+                pass
         yield Call(self.multiply)
 
     @phase()
@@ -134,13 +128,10 @@ class Betweenness(Centrality):
         v["paths"] = v["onward"] = empty_lists(v)
 
 
-def _pass_on(v: Batch, column: str, direction: str) -> None:
-    distance = as_matrix(v, "distance")
-    itself = np.full(len(v), -1)
-    places = v.positions(v.edges(direction).neighbors[0])
-    itself[places[places >= 0]] = np.flatnonzero(places >= 0)
+def _pass_on(v: Batch, column: str, direction: Literal["in", "out"]) -> None:
+    distance, places = as_matrix(v, "distance"), v.positions(v.edges(direction).neighbors[0])
     added = np.full(distance.shape, -np.inf)
-    _refuse_lost(_gather(*news_along(v, direction), direction == "in", itself, distance, added))
+    _refuse_lost(_gather(*news_along(v, direction), direction == "in", places, distance, added))
     v[column] = as_lists(np.logaddexp(as_matrix(v, column), added))
     v.aggregate(changed=_announce(v, added))
 
@@ -215,7 +206,7 @@ def _gather(
     news_offsets: np.ndarray,
     news: np.ndarray,
     forward: bool,
-    itself: np.ndarray,
+    places: np.ndarray,
     distance: np.ndarray,
     out: np.ndarray,
 ) -> float:
@@ -227,7 +218,7 @@ def _gather(
         for edge in range(offsets[at], offsets[at + 1]):
             end, weight = ends[edge], weights[edge] if len(weights) else 1.0
             first = news_offsets[end]
-            if first == news_offsets[end + 1] or end == itself[at]:
+            if first == news_offsets[end + 1] or places[end] == at:
                 continue
             for i in range(width):
                 own, theirs, added = distance[at, i], news[first + i], news[first + width + i]

@@ -12,7 +12,8 @@ import dask.dataframe as dd
 import numpy as np
 
 from bsp_dask import arrays
-from bsp_dask.algorithms.common.many_sources.program import ROWS, ManySources, as_matrix
+from bsp_dask.algorithms.common.many_sources.lists import as_matrix
+from bsp_dask.algorithms.common.many_sources.program import ROWS, ManySources
 from bsp_dask.algorithms.common.many_sources.rounds import spread
 from bsp_dask.algorithms.common.many_sources.searches import Adjacency, search
 from bsp_dask.algorithms.common.sources import Sources, checked_sources

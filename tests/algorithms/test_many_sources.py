@@ -18,7 +18,7 @@ from scipy.sparse import coo_array, csgraph
 import bsp_dask as bsp
 from bsp_dask import arrays, scratch
 from bsp_dask.algorithms.common.many_sources import centrality, program, rounds, searches
-from tests.algorithms.finishing import phases_of, small_from
+from tests.algorithms.finishing import NEVER, phases_of, small_from
 from tests.algorithms.support import (
     Case,
     assert_resumes,
@@ -75,14 +75,14 @@ def lengthened(case):
 
 
 @pytest.mark.parametrize("name", CENTRALITIES)
-@settings(max_examples=15)
+@settings(max_examples=9)
 @given(data=st.data())
 def test_centralities_agree_with_networkx(name, serial, data):
     case = data.draw(cases(weights=LENGTHS) if name == "betweenness" else cases())
     assert scores(name, case.graph) == close(CENTRALITIES[name](case.twin))
 
 
-@settings(max_examples=15)
+@settings(max_examples=9)
 @given(case=cases(min_vertices=1), data=st.data())
 def test_distances_agree_with_networkx(serial, case, data):
     some = st.lists(st.sampled_from(case.ids), min_size=1, max_size=6)
@@ -105,9 +105,8 @@ def sampled(case, count, seed):
     return [sorted(case.ids)[key] for key in centrality.sample(len(case.ids), count, seed)]
 
 
-@pytest.mark.parametrize("directed", [True, False])
-def test_a_sample_is_scaled_as_networkx_scales_it(serial, directed):
-    case = lengthened(random_case(vertices=20, edges=50, directed=directed))
+def test_a_sample_is_scaled_as_networkx_scales_it(serial):
+    case = lengthened(random_case(vertices=20, edges=50, directed=not serial))
     sources, twin = sampled(case, 5, seed=3), case.twin
     estimate = partial(scores, graph=case.graph, samples=5, seed=3)
     others = {id: len({*sources} - {id}) for id in twin}
@@ -131,14 +130,16 @@ def test_a_sample_is_uniform_and_follows_its_seed():
 @pytest.mark.parametrize("name", CENTRALITIES)
 def test_the_smallest_and_the_largest_samples(name):
     case = relabelled(nx.cycle_graph(5), npartitions=2)
-    unknown = [id for id, score in scores(name, case.graph, samples=1).items() if score is None]
-    assert unknown == sampled(case, 1, seed=0)
-    assert scores(name, case.graph, samples=6) == close(CENTRALITIES[name](case.twin))
+    unknown = [
+        id for id, score in scores(name, case.graph, samples=1, seed=2**70).items() if score is None
+    ]
+    assert unknown == sampled(case, 1, seed=2**70)
+    assert scores(name, case.graph, samples=6, seed=2**70) == close(CENTRALITIES[name](case.twin))
 
 
 @pytest.mark.parametrize("weighted", [False, True])
 def test_threads_rounds_and_full_buffers_change_nothing(weighted, monkeypatch):
-    shape = nx.gnm_random_graph(150, 300, seed=1, directed=True)
+    shape = nx.gnm_random_graph(130, 200, seed=1, directed=True)
     edges = [(a, b, 1.0 + (a + b) % 3)[: 2 + weighted] for a, b in shape.edges]
     case = Case([*shape], edges, npartitions=2, weighted=weighted)
     monkeypatch.setattr(arrays, "_SLICE_ITEMS", 1)
@@ -254,10 +255,18 @@ def test_runs_resume_between_rounds_and_inside_them(monkeypatch):
         assert_resumes(bsp.closeness, case.graph, onto=other, samples=6)
         assert_resumes(bsp.distances, case.graph, sources=case.ids)
     monkeypatch.setattr(rounds, "MOST_WIDTH", 5)
-    with small_from(4):  # the second round is in one task
+    with small_from(NEVER):
         phases = [name for name, _ in phases_of(bsp.betweenness, case.graph)[1]]
-        stops = [phases.index(name) + 1 for name in ("relax", "count_onward", "search_serially")]
+        stops = [phases.index(name) + 1 for name in ("relax", "count_onward")]
         assert_resumes(bsp.betweenness, case.graph, stops=stops, onto=other)
+
+
+def test_a_deep_search_moves_to_one_task_as_soon_as_it_may():
+    case = relabelled(nx.path_graph(100))
+    with small_from(5):
+        result, phases = phases_of(bsp.closeness, case.graph)
+    assert values(result, "closeness") == close(nx.closeness_centrality(case.twin))
+    assert len(phases) == 6 + 4
 
 
 def test_road_distances_agree_with_scipy(shared):

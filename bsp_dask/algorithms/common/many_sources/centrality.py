@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from bsp_dask import arrays
-from bsp_dask.algorithms.common.many_sources.program import SUMS, ManySources, as_matrix
+from bsp_dask.algorithms.common.many_sources.lists import as_matrix
+from bsp_dask.algorithms.common.many_sources.program import SUMS, ManySources
 from bsp_dask.algorithms.common.many_sources.rounds import spread
 from bsp_dask.algorithms.common.many_sources.searches import Adjacency, add_hops, search
 from bsp_dask.algorithms.common.parameters import check_count
@@ -60,9 +61,9 @@ class Centrality(ManySources):
             return spread(vertices, start, stop)
         return sample(vertices, stop, self.seed)[start:]
 
-    def expect(self, vertices: int, seconds: float, cores: int) -> None:
-        if self.count(vertices) == vertices and seconds / cores > LONG_SECONDS:
-            hours = float(f"{seconds / cores / 3600:.1g}")
+    def expect(self, vertices: int, seconds: float) -> None:
+        if self.count(vertices) == vertices and seconds > LONG_SECONDS:
+            hours = float(f"{seconds / 3600:.1g}")
             log.warning(
                 f"Exact {self.name} searches from each of the {vertices:,} vertices, which will "
                 f"take roughly {hours:,.0f} {'hour' if hours == 1 else 'hours'}. To estimate it "
@@ -79,8 +80,8 @@ class Centrality(ManySources):
         v.send({name: column[keys] for name, column in sums.items()}, keys=keys)
 
     @phase()
-    def end_round(self, v: Batch, sums: Sums) -> None:
-        for name, column in sums.items():
+    def end_round(self, v: Batch, sums: Sums | None) -> None:
+        for name, column in (sums or {}).items():
             v[name] = v[name] + column
         super().end_round(v, sums)
 

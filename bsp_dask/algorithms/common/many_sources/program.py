@@ -5,8 +5,8 @@ cluster, each partition gets a copy of the graph and takes a share instead. The 
 took sets the size of the next, so there is a barrier every few seconds.
 
 Otherwise each vertex holds a list of its distances from the round's sources, as many as the memory
-allows. Bellman-Ford lowers them, one hop in each superstep. A vertex reads its neighbours' `news`,
-a list that is empty unless they have just changed.
+allows. Bellman-Ford lowers them, one hop in each superstep. The limit for one task rises as
+supersteps go by. If the graph comes under it, the round starts again there.
 """
 
 from collections.abc import Generator
@@ -14,9 +14,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from bsp_dask import arrays
+from bsp_dask.algorithms.common.many_sources.lists import (
+    as_lists,
+    as_matrix,
+    lower_distances,
+    news_along,
+    weights_of,
+)
 from bsp_dask.algorithms.common.many_sources.rounds import (
     ROW_BYTES,
     SEARCH_BYTES,
@@ -26,9 +32,21 @@ from bsp_dask.algorithms.common.many_sources.rounds import (
     width,
 )
 from bsp_dask.algorithms.common.many_sources.searches import Adjacency
-from bsp_dask.algorithms.common.programs import empty_lists, unchecked_kernel
+from bsp_dask.algorithms.common.programs import empty_lists
 from bsp_dask.errors import Error
-from bsp_dask.pregel import Ask, Batch, Call, Edges, Key, List, Master, Min, Program, Sum, phase
+from bsp_dask.pregel import (
+    Ask,
+    Batch,
+    Call,
+    Key,
+    List,
+    Master,
+    Min,
+    Program,
+    Sum,
+    Totals,
+    phase,
+)
 
 # The CPU time of the first round at most, and of later rounds for each core.
 FIRST_SECONDS, ROUND_SECONDS = 2.0, 5.0
@@ -69,8 +87,8 @@ class ManySources(Program):
         """The supersteps that send or emit a result from the column `distance`."""
         raise NotImplementedError
 
-    def expect(self, vertices: int, seconds: float, cores: int) -> None:
-        """Learn how much CPU time the run will take, as soon as that can be estimated."""
+    def expect(self, vertices: int, seconds: float) -> None:
+        """Learn how long the run will take, as soon as that can be estimated."""
 
     def most_rows(self, vertices: int) -> int:
         """How many rows one source may emit."""
@@ -95,29 +113,35 @@ class ManySources(Program):
         while start < sources:
             if totals.small:
                 stop = min(sources, start + count + -count % self.group(bool(size.weighted)))
+                threads, cores = size.parallelism(totals, memory)
                 is_long = start and (sources - start) * cost.seconds > FIRST_SECONDS
-                threads = size.threads_for_copies(totals, memory) if is_long else 0
-                work = yield from self._search_whole_graph(start, stop, threads)
+                work = yield from self._round_in_memory(start, stop, threads if is_long else 0)
                 cost, memory = size.cost(stop - start, work["steps"], work["rows"]), work["memory"]
-                count = min(
-                    GROWTH * count, cost.sources_within(ROUND_SECONDS * totals.cores, memory)
-                )
+                count = min(GROWTH * count, cost.sources_within(ROUND_SECONDS * cores, memory))
                 if not start:
-                    self.expect(size.vertices, sources * cost.seconds, totals.cores)
+                    self.expect(size.vertices, sources * cost.seconds / cores)
             else:
                 if not start:
-                    self.expect(size.vertices, sources * size.partitioned_seconds, totals.cores)
-                stop = min(sources, start + (yield Call(self.choose_width)).aggregates["width"])
-                yield Call(self.leave_sources, start=start, stop=stop)
-                yield from until_unchanged(self.relax)
-                yield from self.keep_round(start, stop)
+                    self.expect(size.vertices, sources * size.partitioned_seconds(totals))
+                stop = yield from self._round_in_partitions(start, sources)
             start, totals = stop, (yield Call(self.end_round))
 
-    def _search_whole_graph(self, start: int, stop: int, threads: int) -> Generator[Call, Any, Any]:
+    def _round_in_memory(self, start: int, stop: int, threads: int) -> Generator[Call, Totals, Any]:
+        """In one task, or with `threads` on a copy in each partition. Returns the `WORK` done."""
         if not threads:
             return (yield Call(self.search_serially, start=start, stop=stop)).aggregates
         yield Call(self.list_edges)
         return (yield Call(self.search_copies, start=start, stop=stop, threads=threads)).aggregates
+
+    def _round_in_partitions(self, start: int, sources: int) -> Generator[Call, Totals, int]:
+        """Returns how many sources are done by its end."""
+        stop = min(sources, start + (yield Call(self.choose_width)).aggregates["width"])
+        yield Call(self.leave_sources, start=start, stop=stop)
+        while (totals := (yield Call(self.relax))).aggregates["changed"]:
+            if totals.small:
+                return start
+        yield from self.keep_round(start, stop)
+        return stop
 
     @phase(aggregates=WORK | SIZE)
     def start(self, v: Batch, _: None) -> None:
@@ -138,7 +162,7 @@ class ManySources(Program):
     @phase(sends=SUMS, emits=ROWS, aggregates=WORK, serial=True)
     def search_serially(self, v: Batch, _: Any, start: int, stop: int) -> None:
         edges = v.edges()
-        graph = Adjacency(edges.offsets, edges.positions.view(np.uint32), _weights(v, edges))
+        graph = Adjacency(edges.offsets, edges.positions.view(np.uint32), weights_of(v, edges))
         threads = 1 if SEARCH_BYTES * len(v) > v.memory else None
         self._search_on_threads(v, graph, self.keys(len(v), start, stop), threads)
 
@@ -187,62 +211,10 @@ class ManySources(Program):
     @phase(asks=Ask("news", along="in"), aggregates=CHANGED)
     def relax(self, v: Batch, _: Any) -> None:
         distance = as_matrix(v, "distance").copy()
-        changed = _relax(*news_along(v, "in"), self.limit, distance)
+        changed = lower_distances(*news_along(v, "in"), self.limit, distance)
         v["distance"], v["news"] = as_lists(distance), as_lists(distance, changed)
         v.aggregate(changed=changed)
 
     @phase()
     def end_round(self, v: Batch, _: Any) -> None:
         v["distance"] = v["news"] = v["ends"] = empty_lists(v)
-
-
-def until_unchanged(phase: Any) -> Master:
-    while (yield Call(phase)).aggregates["changed"]:
-        pass
-
-
-def as_matrix(v: Batch, column: str) -> np.ndarray:
-    return np.asarray(arrays.unpack(v[column])[1]).reshape(len(v), -1)
-
-
-def as_lists(matrix: np.ndarray, where: np.ndarray | None = None) -> pa.Array:
-    """The rows as a column of lists. Those that `where` leaves out are empty."""
-    lengths = np.full(len(matrix), matrix.shape[1])
-    if where is not None:
-        lengths, matrix = lengths * where, matrix[where]
-    return arrays.pack(arrays.offsets_of(lengths), matrix.ravel())
-
-
-def news_along(v: Batch, direction: Any) -> tuple[Any, ...]:
-    """An `Adjacency` whose ends number the neighbours, then the offsets and items of their news."""
-    edges = v.edges(direction)
-    neighbors, ends = edges.neighbors
-    return edges.offsets, ends, _weights(v, edges), *arrays.unpack(v.ask(neighbors, "news"))
-
-
-def _weights(v: Batch, edges: Edges) -> np.ndarray:
-    return edges["weight"] if v.weighted else np.empty(0)
-
-
-@unchecked_kernel
-def _relax(
-    offsets: np.ndarray,
-    ends: np.ndarray,
-    weights: np.ndarray,
-    news_offsets: np.ndarray,
-    news: np.ndarray,
-    limit: float,
-    out: np.ndarray,
-) -> np.ndarray:
-    changed = np.zeros(len(out), np.bool_)
-    for at in range(len(out)):
-        lowered = False
-        for edge in range(offsets[at], offsets[at + 1]):
-            first, weight = news_offsets[ends[edge]], weights[edge] if len(weights) else 1.0
-            for i in range(np.uint64(news_offsets[ends[edge] + 1] - first)):
-                distance = news[np.uint64(first) + i] + weight
-                shorter = (distance < out[at, i]) & (distance <= limit)
-                out[at, i] = distance if shorter else out[at, i]
-                lowered |= shorter
-        changed[at] = lowered
-    return changed

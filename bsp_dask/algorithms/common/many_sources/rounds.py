@@ -42,21 +42,21 @@ class Size(NamedTuple):
     def step_seconds(self) -> float:
         return WEIGHTED_STEP_SECONDS if self.weighted else STEP_SECONDS
 
-    @property
-    def partitioned_seconds(self) -> float:
+    def partitioned_seconds(self, totals: Totals) -> float:
         """For one source, whose lists pass over the whole graph whatever it reaches."""
-        return self.items * PARTITIONED_STEP_SECONDS
+        return self.items * PARTITIONED_STEP_SECONDS / min(totals.cores, self.partitions)
 
     def cost(self, sources: int, steps: int, rows: int) -> Cost:
         return Cost(steps * self.step_seconds / sources, rows * ROW_BYTES / sources)
 
-    def threads_for_copies(self, totals: Totals, memory: int) -> int:
-        """The threads of each partition if all get a copy of the graph, or 0 if they should not."""
+    def parallelism(self, totals: Totals, memory: int) -> tuple[int, int]:
+        """The threads for each partition's copy of the graph, or 0 for none, and the cores used."""
         copy = 16 * self.vertices + (12 if self.weighted else 4) * self.edges
         # A task holds its copy twice: in pieces, and joined.
         needed = copy * (1 + ceil(self.partitions / totals.cores)) + SEARCH_BYTES * self.vertices
-        pays = min(totals.workers, self.partitions) > 1
-        return ceil(totals.cores / self.partitions) if pays and needed <= memory else 0
+        workers = min(totals.workers, self.partitions) if needed <= memory else 1
+        threads = ceil(totals.cores / self.partitions) if workers > 1 else 0
+        return threads, max(1, totals.cores * workers // max(1, totals.workers))
 
 
 def width(lists: int, memory: int) -> int:

@@ -9,7 +9,7 @@ from bsp_dask import arrays
 from bsp_dask.algorithms.common import heap
 from bsp_dask.algorithms.common.programs import unchecked_kernel
 
-# `Reached` has room for this many rows besides those of two searches, so small searches share one.
+# The buffers hold two searches and this many more rows, so that many small ones take one call.
 SPARE_ROWS = 2**16
 
 
@@ -87,7 +87,7 @@ def _search(
             at = out_vertices[head]
             first, stop, own = np.uint64(offsets[at]), np.uint64(offsets[at + 1]), out_best[at]
             head, missing = head + 1, missing - is_target[at]
-            steps += 1 + np.int64(stop - first)
+            steps += 1 + offsets[at + 1] - offsets[at]
             if len(weights):
                 for edge in range(first, stop):
                     to, distance = ends[edge], own + weights[edge]
@@ -139,9 +139,9 @@ def add_hops(
         while width:
             found, hops = 0, hops + 1
             for i in range(width):
-                first, stop = np.uint64(offsets[frontier[i]]), np.uint64(offsets[frontier[i] + 1])
-                own, steps = bits[i], steps + 1 + np.int64(stop - first)
-                for edge in range(first, stop):
+                first, stop, own = offsets[frontier[i]], offsets[frontier[i] + 1], bits[i]
+                steps += 1 + stop - first
+                for edge in range(np.uint64(first), np.uint64(stop)):
                     to = ends[edge]
                     new = own & ~seen[to]
                     if new:
