@@ -4,9 +4,9 @@ A match stays in the partition of its first vertex, which fetches the lists of t
 `Ask`. So a cycle is closed by intersecting two lists, and no message is sent for each path.
 
 The search is depth-first, by blocks. A match goes through the steps until one needs a vertex that
-has not been fetched, and then waits. A superstep ends when the waiting matches, or the emitted rows,
-have filled their room. The next one fetches for the matches that are furthest on. So no step but
-the first has more than that room waiting for it, however many partial matches there are in all.
+has not been fetched, and then waits. A superstep ends when the waiting matches, or the emitted
+rows, have filled their room. The next one fetches for the matches that are furthest on. So no step
+but the first has more than that room waiting for it, however many partial matches there are in all.
 
 Between supersteps, the first vertex of a partition holds its waiting matches.
 """
