@@ -107,7 +107,7 @@ class RandomWalks(Program):
         first = 0
         while first < shares:
             stop = min(shares, first + (1 if totals.small else per_round))
-            chosen = {"first": first, "stop": stop, "shares": shares}
+            chosen: dict[str, Any] = {"first": first, "stop": stop, "shares": shares}
             if totals.small:
                 totals = yield Call(self.walk_all, **chosen)
             else:

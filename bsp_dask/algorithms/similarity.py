@@ -29,7 +29,7 @@ from bsp_dask.algorithms.common.neighbor_lists import (
     ranked,
     weighted_lists,
 )
-from bsp_dask.algorithms.common.overlaps import METRICS, Arrays, Metric, best_matches, indexed
+from bsp_dask.algorithms.common.overlaps import METRICS, Metric, best_matches, indexed
 from bsp_dask.algorithms.common.parameters import OPPOSITE, Direction, check_choice, check_count
 from bsp_dask.arrays import combine_hashes, distinct, empty, owners, pack, take, unpack
 from bsp_dask.errors import Error
@@ -139,7 +139,7 @@ class Similarity(Program):
         "popularity": 0,  # the number of members
         "total": 0.0,  # of the weights, or for cosine of their squares; 0 if it is not compared
         "scale": 0,  # cosine multiplies the weights by 2**scale, so that their squares are finite
-        "reach": 0,  # the members of all neighbours
+        "reach": 0,  # the other members of all neighbours, added up
         # The members in the current share.
         "listed": List("int64"),
         "listed_weights": List("float64"),
@@ -162,7 +162,7 @@ class Similarity(Program):
         warned = False
         for group, share in product(range(groups), range(shares)):
             yield Call(self.offer, share=share, shares=shares, group=group, groups=groups)
-            left, final = need["all_reach"] // groups, share == shares - 1 or not self.top
+            left, final = need["all_reach"] // groups + 1, share == shares - 1 or not self.top
             while left:
                 before, now = left, (yield Call(self.compare, final=final)).aggregates
                 left = now["left"]
@@ -212,13 +212,10 @@ class Similarity(Program):
                 v["scale"] = -np.frexp(greatest(offsets, weights))[1]
                 weights = np.ldexp(weights, take(v["scale"], owner))
             # It adds in the order that overlaps do, so equal vertices score exactly 1.
-            v["total"] = np.bincount(
-                owner, weights**2 if self.metric == "cosine" else weights, len(v)
-            )
+            terms = weights**2 if self.metric == "cosine" else weights
+            v["total"] = np.bincount(owner, terms, len(v))
             if not v["total"].max() < np.finfo(float).max / 2:
-                raise Error(
-                    "A vertex's weights add up to more than a float holds. Scale them down."
-                )
+                raise Error("The sum of a vertex's weights overflows. Scale the weights down.")
         v["neighbors"], v["weights"] = weighted_lists(v, offsets, take(keys, order), weights)
         v.aggregate(kept=np.minimum(v["reach"], self.top).sum(), all_reach=v["reach"])
 
@@ -246,15 +243,17 @@ class Similarity(Program):
         offsets, keys = unpack(v["neighbors"])
         neighbors, codes = distinct(keys)
         own = v.keys, v["total"], offsets, codes, unpack(v["weights"])[1]
-        lists, candidates = self._fetched(v, neighbors)
+        metric, (starts, listed) = METRICS.index(self.metric), unpack(v.ask(neighbors, "listed"))
+        values = (unpack(v.ask(neighbors, name))[1] for name in ("listed_weights", "listed_totals"))
+        lists = indexed(metric, starts, listed, *values, v.ask(neighbors, "popularity"))
         earlier = *unpack(v["matches"]), unpack(v["scores"])[1]
         rows = np.minimum(v["reach"][todo], self.top or v.num_vertices).sum()
         if not self.top:  # the kernel starts a vertex only if there is room for all candidates
-            rows = min(rows, _rows_at_once(v)) + len(candidates[0])
+            rows = min(rows, _rows_at_once(v)) + len(lists[-1])
         keys, scores = empty(rows, np.int64), empty(rows, np.float64)
-        rules = METRICS.index(self.metric), self.top, self.min_similarity, STEPS_AT_ONCE
+        rules = metric, self.top, self.min_similarity, STEPS_AT_ONCE
 
-        found, steps = best_matches(*rules, todo, own, lists, candidates, earlier, keys, scores)
+        found, steps = best_matches(*rules, todo, *own, *earlier, *lists, keys, scores)
 
         done, keys, scores = todo[: len(found) - 1], keys[: found[-1]], scores[: found[-1]]
         if final:
@@ -266,14 +265,6 @@ class Similarity(Program):
             v[name] = pa.concat_arrays([v[name], pack(found, items)]).take(rows)
         v["pending"] = v["pending"] & (rows < len(v))
         v.aggregate(left=v["reach"][v["pending"]], steps=steps)
-
-    def _fetched(self, v: Batch, neighbors: np.ndarray) -> tuple[Arrays, Arrays]:
-        starts, keys = unpack(v.ask(neighbors, "listed"))
-        weights, totals = (
-            unpack(v.ask(neighbors, f"listed_{n}"))[1] for n in ("weights", "totals")
-        )
-        popularity = v.ask(neighbors, "popularity")
-        return indexed(METRICS.index(self.metric), starts, keys, weights, totals, popularity)
 
 
 def _rows_at_once(v: Batch) -> int:

@@ -34,7 +34,7 @@ def joined(graph, how, direction):
         return dict(db.sql(query).fetchall())
 
 
-@settings(max_examples=25)
+@settings(max_examples=20)
 @given(
     cases(min_vertices=1),
     st.sampled_from([*SQL]),

@@ -26,8 +26,6 @@ JACCARD, COSINE, ADAMIC_ADAR, COMMON_NEIGHBORS = range(len(METRICS))
 HUB_RATIO = 32
 TINY = 5e-324  # no term is less, so an overlap of 0 marks a candidate that has none
 
-Arrays = tuple[np.ndarray, ...]
-
 
 def indexed(
     metric: int,
@@ -36,8 +34,8 @@ def indexed(
     weights: np.ndarray,
     listed_totals: np.ndarray,
     popularity: np.ndarray,
-) -> tuple[Arrays, Arrays]:
-    """The `lists` and `candidates` of `best_matches`, numbered by total and then by key."""
+) -> tuple[np.ndarray, ...]:
+    """The lists in terms of candidates, which are numbered by total and then by key."""
     keys, codes = distinct(listed)
     totals = np.zeros(len(keys))
     if metric in (JACCARD, COSINE):  # the other metrics do not depend on it
@@ -51,7 +49,7 @@ def indexed(
         weights, heaviest = take(weights, order), greatest(starts, weights)
     if metric == ADAMIC_ADAR:  # a neighbour with one member joins no pair
         factors = 1 / np.log(np.maximum(popularity, 2))
-    return (starts, take(codes, order), weights, heaviest, factors), (keys, totals, next_totals)
+    return starts, take(codes, order), weights, heaviest, factors, keys, totals, next_totals
 
 
 @inline
@@ -83,23 +81,32 @@ def best_matches(
     least: float,
     most_steps: int,
     todo: np.ndarray,
-    own: Arrays,
-    lists: Arrays,
-    candidates: Arrays,
-    earlier: Arrays,
+    # The batch, and its matches among earlier candidates.
+    keys: np.ndarray,
+    totals: np.ndarray,
+    offsets: np.ndarray,
+    neighbors: np.ndarray,
+    weights: np.ndarray,
+    earlier_offsets: np.ndarray,
+    earlier_keys: np.ndarray,
+    earlier_scores: np.ndarray,
+    # What `indexed` gives.
+    starts: np.ndarray,
+    codes: np.ndarray,
+    their_weights: np.ndarray,
+    heaviest: np.ndarray,
+    factors: np.ndarray,
+    their_keys: np.ndarray,
+    their_totals: np.ndarray,
+    next_totals: np.ndarray,
     out_keys: np.ndarray,
     out_scores: np.ndarray,
-) -> tuple[np.ndarray, int]:
+) -> tuple[np.ndarray, np.int64]:
     """The matches of the vertices at `todo`, best first. A `top` of 0 keeps all, in any order.
 
     It stops early when the outputs are full or `most_steps` are taken. Returns the offsets of the
     vertices that are done, and the steps. Arrays of weights are empty if all weights are 1.
     """
-    keys, totals, offsets, neighbors, weights = own
-    starts, codes, their_weights, heaviest, factors = lists
-    their_keys, their_totals, next_totals = candidates
-    earlier_offsets, earlier_keys, earlier_scores = earlier
-
     count = len(their_keys)
     overlaps, touched = np.zeros(count), np.empty(count + 1, np.uint32)
     # The heap holds negated keys, so its least pair is the worst match.
@@ -111,8 +118,8 @@ def best_matches(
             return found[: done + 1], steps
         at, size = todo[done], np.int64(0)
         first, last = offsets[at], offsets[at + 1]
-        for j in range(earlier_offsets[at], earlier_offsets[at + 1]):
-            size = push(heap_scores, heap_keys, size, earlier_scores[j], -earlier_keys[j])
+        for j in range(earlier_offsets[at + 1] - 1, earlier_offsets[at] - 1, -1):  # worst first
+            heap_scores[size], heap_keys[size], size = earlier_scores[j], -earlier_keys[j], size + 1
 
         hubs, listed = last, top + 1
         for j in range(first, last if top or least > 0 else first):
@@ -165,7 +172,7 @@ def best_matches(
                     worst = heap_scores[0], heap_keys[0]
             scored = seen
 
-            low, ceiling = count, 0.0
+            low, ceiling = np.int64(count), 0.0
             for j in range(hubs, last):
                 z, weight = neighbors[j], weights[j] if len(weights) else 1.0
                 place = _first_from(codes, starts[z], starts[z + 1], high)
