@@ -15,7 +15,7 @@ from typing import Any
 import dask.dataframe as dd
 import numpy as np
 
-from bsp_dask.algorithms.common.spectral.iteration import FLOAT, MAX_ITERATIONS
+from bsp_dask.algorithms.common.spectral.iteration import FLOAT, MAX_ITERATIONS, NEGLIGIBLE, Steps
 from bsp_dask.algorithms.common.spectral.power import PowerIteration
 from bsp_dask.errors import NotConverged
 from bsp_dask.graph import Graph
@@ -67,21 +67,27 @@ class Eigenvector(PowerIteration):
             yield from self.converge()
         yield from self.normalize("score", 2)
 
+    def product(self) -> Steps:
+        totals = yield from super().product()
+        if not totals["norm"]:
+            raise NotConverged(
+                "The graph has no cycle, except any that weigh next to nothing, so its eigenvalues "
+                "are all 0. Use katz or pagerank, or read the graph as undirected."
+            )
+        return totals
+
     def _trim(self) -> Master:
         remaining = None
         for _ in range(MAX_ITERATIONS):
             norm = (yield from self.product())["norm"]
-            if not norm:
-                raise NotConverged(
-                    "The graph has no cycle of edges with positive weights, so its eigenvalues are "
-                    "all 0. Use katz or pagerank, or ignore direction."
-                )
             before, remaining = remaining, (yield Call(self.trim, norm=norm)).aggregates["scored"]
             if remaining == before:
                 return
 
     @phase(sends=FLOAT, aggregates={"scored": FLOAT})
     def trim(self, v: Batch, _: None, norm: float) -> None:
-        v["score"] = v["ahead"] = v["product"] / norm
-        v.aggregate(scored=np.sign(v["score"]))
+        # The floor keeps a light cycle from underflowing while a heavy chain is trimmed.
+        scored = np.sign(v["product"])
+        v["score"] = v["ahead"] = np.maximum(v["product"] / norm, NEGLIGIBLE * scored)
+        v.aggregate(scored=scored)
         self.send(v, v["ahead"])

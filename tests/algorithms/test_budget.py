@@ -70,6 +70,10 @@ JOBS = {
     "clustering": bsp.clustering,
     "label_propagation": bsp.label_propagation,
     "louvain": bsp.louvain,
+    "leiden": bsp.leiden,
+    "hits in partitions": partial(in_partitions, partial(bsp.hits, iterations=2)),
+    "eigenvector": bsp.eigenvector,
+    "katz": bsp.katz,
     "modularity": lambda g: pd.Series([bsp.modularity(g, by_degree(g))]).round(12),
     "bipartite_matching": lambda g: bsp.bipartite_matching(
         g.filter_edges(lambda edges: (edges["src"] < "b") & (edges["dst"] > "b"))

@@ -108,7 +108,9 @@ def test_resumes_within_a_refinement_on_other_partitions():
     graph, onto = (graph_of((1, 2), (2, 3), (3, 1), (3, 4), npartitions=n) for n in (1, 2))
     with small_from(5):
         phases = bsp.run(graph, Leiden()).history["phase"].tolist()
-        assert_resumes(bsp.leiden, graph, stops=[len(phases) - phases[::-1].index("gauge")], onto=onto)
+        assert_resumes(
+            bsp.leiden, graph, stops=[len(phases) - phases[::-1].index("gauge")], onto=onto
+        )
 
 
 def test_one_result_on_any_number_of_threads_and_another_for_another_seed(monkeypatch):

@@ -148,6 +148,11 @@ def test_a_heavy_edge_does_not_hide_the_cycle_that_dominates():
     assert scores(bsp.eigenvector(graph)) == close_to(np.array([0, 0, 1]))
 
 
+def test_a_long_heavy_chain_does_not_round_a_light_cycle_away():
+    graph = graph_of((0, 0, 1.0), *[(id, id + 1, 1e9) for id in range(1, 60)])
+    assert scores(bsp.eigenvector(graph)) == close_to(np.arange(61) == 0)
+
+
 def test_eigenvector_refuses_a_graph_without_cycles(serial):
     with pytest.raises(bsp.NotConverged, match=r"no cycle.*katz"):
         bsp.eigenvector(graph_of((1, 2, 1.0), (2, 3, 1.0), (3, 1, 0.0)))
