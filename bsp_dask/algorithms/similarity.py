@@ -244,8 +244,9 @@ class Similarity(Program):
         neighbors, codes = distinct(keys)
         own = v.keys, v["total"], offsets, codes, unpack(v["weights"])[1]
         metric, (starts, listed) = METRICS.index(self.metric), unpack(v.ask(neighbors, "listed"))
-        values = (unpack(v.ask(neighbors, name))[1] for name in ("listed_weights", "listed_totals"))
-        lists = indexed(metric, starts, listed, *values, v.ask(neighbors, "popularity"))
+        weights = unpack(v.ask(neighbors, "listed_weights"))[1]
+        totals = unpack(v.ask(neighbors, "listed_totals"))[1]
+        lists = indexed(metric, starts, listed, weights, totals, v.ask(neighbors, "popularity"))
         earlier = *unpack(v["matches"]), unpack(v["scores"])[1]
         rows = np.minimum(v["reach"][todo], self.top or v.num_vertices).sum()
         if not self.top:  # the kernel starts a vertex only if there is room for all candidates
