@@ -58,4 +58,4 @@ class Closeness(DistanceSums):
 
     def score(self, v: Batch, sources: np.ndarray) -> np.ndarray:
         inverse_mean = np.where(v["total"] > 0, v["reached"] / v["total"], 0)
-        return inverse_mean * v["reached"] / sources if v.num_vertices > 1 else inverse_mean
+        return inverse_mean * (v["reached"] / sources) if v.num_vertices > 1 else inverse_mean
