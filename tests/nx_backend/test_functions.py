@@ -1,0 +1,81 @@
+"""Each function gives what NetworkX gives: values, types, order and exceptions."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import networkx as nx
+import numpy as np
+import pytest
+
+import bsp_dask as bsp
+from tests.nx_backend.support import IN_SEARCH_ORDER, compare
+
+UNSORTABLE = [3, "a", (1, 2), frozenset([1]), 2.5, 0, b"x"]
+# The last node is alone. Some edges lack a weight, and the bridges are not in the nodes' order.
+EDGES = [
+    (0, 5, {"weight": 2, "cost": 0.3}),
+    (0, 4, {"cost": 0.1}),
+    (0, 1, {"weight": 3, "cost": 0.1}),
+    (1, 2, {"weight": 1, "cost": 0.2}),
+    (2, 0, {"weight": 0, "cost": 0.3}),
+    (2, 3, {"weight": 5, "cost": 1.5}),
+]
+LOOP_AND_REPEATS = [
+    (3, 3, {"weight": 4, "cost": 1.0}),
+    (0, 4, {"cost": 2.0}),
+    (1, 0, {"cost": 0.7}),
+]
+UNDIRECTED_ONLY = {"average_clustering", "clustering", "modularity", "transitivity"}
+
+
+def sample(kind, nodes, edges):
+    graph = kind()
+    graph.add_nodes_from(nodes)
+    graph.add_edges_from((nodes[u], nodes[v], data) for u, v, data in edges)
+    return graph
+
+
+@pytest.mark.parametrize(
+    ("kind", "edges", "declined"),
+    [
+        (nx.Graph, EDGES, set()),
+        (nx.DiGraph, EDGES + LOOP_AND_REPEATS, UNDIRECTED_ONLY),
+        (nx.MultiGraph, EDGES + LOOP_AND_REPEATS, set()),
+    ],
+)
+def test_a_graph_of_networkx(kind, edges, declined):
+    graph = sample(kind, UNSORTABLE, edges)
+    assert compare(graph, graph) - IN_SEARCH_ORDER == declined
+
+
+def test_the_null_graph():
+    assert compare(nx.Graph(), nx.Graph()) <= IN_SEARCH_ORDER
+
+
+def test_a_graph_of_ours_stands_for_its_twin():
+    graph = bsp.Graph.from_networkx(sample(nx.MultiDiGraph, range(7), EDGES + LOOP_AND_REPEATS))
+    assert compare(graph, graph.to_networkx()) == {"modularity", "topological_generations"}
+
+
+def test_generations_of_a_graph_without_cycles():
+    graph = bsp.Graph.from_networkx(nx.DiGraph([(3, 1), (3, 2), (2, 1), (0, 1)]))
+    assert [*nx.topological_generations(graph)] == [[0, 3], [2], [1]]
+    assert nx.is_directed_acyclic_graph(graph)
+
+
+def test_leiden_finds_two_cliques():
+    graph = nx.relabel_nodes(nx.barbell_graph(4, 0), {0: "a", 7: (1, 2)})
+    found = nx.community.leiden_communities(
+        graph, seed=np.random.default_rng(1), backend="bsp_dask"
+    )
+    assert found == [{"a", 1, 2, 3}, {4, 5, 6, (1, 2)}]
+
+
+def test_some_of_the_tests_of_networkx_pass_on_our_code():
+    module = "networkx.algorithms.components.tests.test_weakly_connected"
+    command = [sys.executable, "-m", "tests.nx_backend.networkx_suite", module]
+    done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
+    counted = next(line for line in done.stdout.splitlines() if line.endswith("on bsp_dask"))
+    assert int(counted.split()[0]) >= 4
