@@ -74,9 +74,12 @@ def name_of(function: Any) -> str:
     return getattr(function, "__name__", None) or getattr(function, "name", type(function).__name__)
 
 
-def author(function: Any) -> Any:
-    """What tells the module of a function, which a partial or a RunnableLambda may wrap."""
-    return getattr(function, "func", None) or getattr(function, "afunc", None) or function
+def authors(function: Any) -> list[Any]:
+    """The user's functions, which a partial, a RunnableLambda or a ToolNode may wrap."""
+    if interop.is_tool_node(function):
+        return [author for tool in function.tools_by_name.values() for author in authors(tool)]
+    wrapped = (getattr(function, name, None) for name in ("func", "afunc", "coroutine"))
+    return [*filter(callable, wrapped)] or [function]
 
 
 def input_class(function: Any) -> type | None:

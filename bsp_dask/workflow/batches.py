@@ -21,7 +21,7 @@ from distributed import Client, Event, Queue, get_client, get_worker, secede
 from bsp_dask.runtime import Each, active_client, each, gather
 from bsp_dask.runtime.cluster import connected, roster
 from bsp_dask.runtime.shipping import Shipped, dump_reply
-from bsp_dask.workflow.action import author
+from bsp_dask.workflow.action import authors
 from bsp_dask.workflow.callbacks import portable, without_handlers
 from bsp_dask.workflow.closures import reduce_for_workers
 from bsp_dask.workflow.concurrency import Stop, background
@@ -53,7 +53,7 @@ class Executor:
 
     def __init__(self, nodes: dict[str, Node], settings: Settings, stop: Stop) -> None:
         functions = (f for node in nodes.values() for f in (node.action.function, node.on_error))
-        self.authors = [*map(author, functions)]
+        self.authors = [author for function in functions for author in authors(function)]
         self.lanes, self.stop = max_concurrency(settings.config), stop
         program = nodes, _for_workers(settings) if active_client() else settings
         self.program = Shipped(program, *self.authors, reducer=reduce_for_workers)

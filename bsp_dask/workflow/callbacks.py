@@ -1,6 +1,5 @@
 """LangChain's callbacks. Handlers stay in the caller's process, and workers send them events."""
 
-import sys
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
@@ -76,8 +75,7 @@ def without_handlers(callbacks: Any) -> Any:
 
 
 def is_handler(value: Any) -> bool:
-    module = sys.modules.get("langchain_core.callbacks.base")
-    return isinstance(value, getattr(module, "BaseCallbackHandler", ()))
+    return interop.is_loaded_instance(value, "langchain_core.callbacks.base", "BaseCallbackHandler")
 
 
 class Relay:

@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 from bsp_dask.errors import ProgramError
 from bsp_dask.workflow.callbacks import is_handler
 from bsp_dask.workflow.savers import InMemorySaver
+from bsp_dask.workflow.task import Task
 from bsp_dask.workflow.types import from_langgraph
 
 _SHARED = (asyncio.Barrier, asyncio.Condition, asyncio.Event, asyncio.Lock, asyncio.Queue,
@@ -29,6 +30,11 @@ def reduce_for_workers(value: Any) -> Any:
         raise ProgramError(
             f"A node uses a shared {name}, of which each worker would get its own copy. To limit "
             "the tasks that run at once, set 'max_concurrency' in the config."
+        )
+    if isinstance(value, Task):
+        raise ProgramError(
+            "A node holds the config or the writer of another node, which cannot be sent to a "
+            "worker. Give it a parameter `config` or `writer` of its own."
         )
     if is_handler(value):
         raise ProgramError(

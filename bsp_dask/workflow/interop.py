@@ -30,12 +30,16 @@ def ambient_config() -> Values:
 
 
 def tool_call_id() -> str | None:
-    return ambient_config().get("metadata", {}).get("lc_tool_call_id")  # type: ignore[no-any-return]
+    return ambient_config().get("metadata", {}).get("lc_tool_call_id")
+
+
+def is_loaded_instance(value: Any, module: str, name: str) -> bool:
+    """`isinstance` for a class of an optional library, without importing that."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
 def is_runnable(action: Any) -> bool:
-    module = sys.modules.get("langchain_core.runnables.base")
-    return isinstance(action, getattr(module, "Runnable", ()))
+    return is_loaded_instance(action, "langchain_core.runnables.base", "Runnable")
 
 
 def is_tool_node(action: Any) -> bool:

@@ -1,12 +1,12 @@
 """Which failures of a node are tried again, and after how long."""
 
 import random
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from bsp_dask.errors import Error, ProgramError
+from bsp_dask.workflow.interop import is_loaded_instance
 from bsp_dask.workflow.types import from_langgraph, listed
 
 _PERMANENT = (ArithmeticError, Error, ImportError, LookupError, NameError, OSError, ReferenceError,
@@ -20,9 +20,9 @@ class NodeTimeoutError(TimeoutError):
 
 def is_transient(error: Any) -> bool:
     """LangGraph's rule: lost connections, servers' errors, and errors of unknown kinds."""
-    if isinstance(error, getattr(sys.modules.get("httpx"), "HTTPStatusError", ())):
+    if is_loaded_instance(error, "httpx", "HTTPStatusError"):
         return bool(500 <= error.response.status_code < 600)
-    if isinstance(error, getattr(sys.modules.get("requests"), "HTTPError", ())):
+    if is_loaded_instance(error, "requests", "HTTPError"):
         return not error.response  # which is false for every status from 400
     transient = ConnectionError, NodeTimeoutError
     return isinstance(error, transient) or not isinstance(error, _PERMANENT)

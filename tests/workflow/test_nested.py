@@ -231,6 +231,7 @@ def test_a_call_that_could_not_be_resumed_is_refused(client):
     routed = mapping(print).add_conditional_edges("work", lambda s: inner.invoke(s))
     for graph, message in [
         (routed, "router after 'work' met an interrupt"),
+        (mapping(lambda n, config: mapping(lambda n: config).compile().invoke({})), "of its own"),
         (mapping(lambda n: inner.invoke(None)), "resumed with the node's own thread"),
         (mapping(lambda n: inner.invoke({}, THREAD)), "InMemorySaver from a worker"),
     ]:
