@@ -68,8 +68,8 @@ def main():
 
     print("| A | B | A, s | B, s | A / B | target | met |\n|---|---|--:|--:|--:|---|---|")
     for a, b, first, second, bound, target in [
-        ("LangGraph, 10,000 Sends", "ours, threads", theirs, small, "at least", 10),
-        ("LangGraph, 10,000 Sends", "ours, 2 workers", theirs, far_small, "at least", 10),
+        ("LangGraph, 10,000 Sends", "ours, threads", theirs, small, "at least", 25),
+        ("LangGraph, 10,000 Sends", "ours, 2 workers", theirs, far_small, "at least", 25),
         ("100,000 Sends, threads", "10,000", large, small, "at most", 15),
         ("100,000 Sends, 2 workers", "10,000", far_large, far_small, "at most", 15),
         ("64 CPU-bound Sends, 1 worker", "2 workers", one, two, "at least", 1.6),
