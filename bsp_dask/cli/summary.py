@@ -22,7 +22,10 @@ from bsp_dask.runtime import Parts, each, exchange, gather
 from bsp_dask.runtime.wording import counted
 
 ROWS = 10
-NUMBER_COLUMNS = {"pagerank", "distance", "depth", "triangles", "clustering", "core", "degree"}
+SCORE_COLUMNS = {"pagerank", "betweenness", "closeness", "harmonic", "eigenvector", "katz"}
+NUMBER_COLUMNS = SCORE_COLUMNS | {"distance", "depth", "triangles", "clustering", "core", "degree"}
+# `hits` gives two rankings.
+HITS_COLUMNS = ["hub", "authority"]
 # With their plurals.
 GROUP_COLUMNS = {"component": "components", "community": "communities", "entity": "entities"}
 
@@ -45,6 +48,8 @@ def summarize(result: Result, targets: Sequence[Id]) -> Iterator[ResultSummary]:
         yield _rows(table, computed)
     elif levels := [name for name in computed if re.fullmatch(r"component_-?\d.*", name)]:
         yield _levels(table, levels)
+    elif computed == HITS_COLUMNS and all(table[name].dtype.kind == "f" for name in computed):
+        yield from (_numbers(Parts.of_frame(table[computed]), name) for name in computed)
     else:
         yield _overview(table, computed)
     for name, value in result.aggregates.items():
@@ -118,8 +123,10 @@ def _numbers(frames: Frames, name: str) -> ResultSummary:
     """Only the column's finite values count."""
     sizes, counts, totals, tops = zip(*gather(each("summary", _measure, frames, name)))
     vertices, count, total = _vertices(sum(sizes)), sum(counts), sum(totals)
-    if name == "pagerank":
+    if name in SCORE_COLUMNS:
         headline = f"Ranked {vertices}. Highest:"
+    elif name in HITS_COLUMNS:
+        headline = f"Ranked {vertices} by {name} score. Highest:"
     elif name == "triangles":
         headline = f"{counted(int(total // 3), 'triangle')}. In the most:"
     elif name in ("distance", "depth"):

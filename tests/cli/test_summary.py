@@ -48,6 +48,20 @@ def test_the_headline_suits_the_column(name, values, dtype, headline):
     assert summary_of(name, values, dtype=dtype).headline.startswith(headline)
 
 
+@pytest.mark.parametrize("name", ["betweenness", "closeness", "harmonic", "eigenvector", "katz"])
+def test_the_highest_scores_are_listed(name):
+    summary = summary_of(name, [id / 12 for id in range(12)])
+    assert summary.headline == "Ranked 12 vertices. Highest:"
+    assert [*summary.table["id"]] == [*range(11, 1, -1)]
+
+
+def test_hubs_and_authorities_are_each_ranked():
+    frame = pd.DataFrame({"hub": [0.2, 0.8, 0], "authority": [0.4, 0, 0.6]}).rename_axis("id")
+    hubs, authorities = summarize(Result(dd.from_pandas(frame, 2), [*frame]), [])
+    assert ([*hubs.table["id"]], [*authorities.table["id"]]) == ([1, 0, 2], [2, 0, 1])
+    assert authorities.headline == "Ranked 3 vertices by authority score. Highest:"
+
+
 @pytest.mark.parametrize("line", ["run pagerank", "run connected-components", "info"])
 def test_a_filter_may_leave_no_edge(cli, line):
     Path("scored.csv").write_text("src,dst,score\n1,2,0\n")
