@@ -1,5 +1,6 @@
 """Distances, closeness, harmonic and betweenness centrality."""
 
+import inspect
 import math
 from contextlib import contextmanager
 from dataclasses import replace
@@ -92,10 +93,13 @@ def test_distances_agree_with_networkx(serial, case, data):
     assert table(result) == lengths(case.twin, sources, targets, limit)
 
 
-def test_an_exact_run_on_workers_is_shared_among_them(client):
+def test_a_run_resumed_on_more_partitions_is_shared_among_the_workers(client, tmp_path):
     case, seen = lengthened(random_case(vertices=20, edges=50)), []
+    options = {"checkpoint": tmp_path, "resume": True, "report": seen.append}
     with short_rounds(growth=6):
-        result = scores("betweenness", case.graph, report=seen.append)
+        with pytest.raises(bsp.NotConverged):
+            bsp.betweenness(replace(case, npartitions=1).graph, max_supersteps=2, **options)
+        result = scores("betweenness", case.graph, **options)
         assert table(bsp.distances(case.graph, sources=case.ids)) == lengths(case.twin, case.ids)
     assert result == close(CENTRALITIES["betweenness"](case.twin))
     assert [row.phase for row in seen[-1].rows].count("search_copies") == 2
@@ -130,10 +134,7 @@ def test_a_sample_is_uniform_and_follows_its_seed():
 @pytest.mark.parametrize("name", CENTRALITIES)
 def test_the_smallest_and_the_largest_samples(name):
     case = relabelled(nx.cycle_graph(5), npartitions=2)
-    unknown = [
-        id for id, score in scores(name, case.graph, samples=1, seed=2**70).items() if score is None
-    ]
-    assert unknown == sampled(case, 1, seed=2**70)
+    assert None not in scores(name, case.graph, samples=2, seed=2**70).values()
     assert scores(name, case.graph, samples=6, seed=2**70) == close(CENTRALITIES[name](case.twin))
 
 
@@ -149,6 +150,15 @@ def test_threads_rounds_and_full_buffers_change_nothing(weighted, monkeypatch):
             assert scores(name, case.graph) == close(expected(case.twin))
         result = bsp.distances(case.graph, sources=case.ids[:90], targets=[3, 4])
     assert table(result) == lengths(case.twin, case.ids[:90], [3, 4])
+
+
+def test_a_search_that_ends_at_the_last_row_stays_inside_its_buffer(monkeypatch):
+    """The heap still has an outdated entry for vertex 2. Python checks the bounds here."""
+    monkeypatch.setattr(searches, "SPARE_ROWS", 0)
+    monkeypatch.setattr(searches, "_search", inspect.unwrap(searches._search))
+    graph = searches.Adjacency(np.array([0, 2, 3, 3]), np.uint32([1, 2, 2]), np.array([1.0, 5, 1]))
+    found = [each.distances.tolist() for each in searches.search(graph, np.array([0, 0]))]
+    assert np.concatenate(found).tolist() == [0, 1, 2] * 2
 
 
 def test_few_targets_are_searched_from_instead_of_many_sources():
@@ -200,7 +210,7 @@ def test_weights_that_are_no_lengths_are_refused(weight):
 @pytest.mark.parametrize(
     ("algorithm", "parameters", "message"),
     [
-        (bsp.closeness, {"samples": 0}, "samples must be"),
+        (bsp.closeness, {"samples": 1}, "samples must be an integer of 2 or more"),
         (bsp.harmonic, {"samples": 0.5}, "samples must be"),
         (bsp.betweenness, {"seed": None}, "seed must be"),
         (FROM_ONE, {"max_distance": -1}, "max_distance must be"),
@@ -230,6 +240,16 @@ def test_a_long_exact_run_names_the_remedy_at_its_start(serial, caplog, monkeypa
     assert "hours" in notice
     assert "samples=" in notice
     assert not notices(ring, samples=199)
+
+
+def test_the_notice_comes_once_though_the_first_source_reaches_nothing(caplog, monkeypatch):
+    """Vertex 0 takes 2 steps of a second. Each of the 100 others takes 400."""
+    monkeypatch.setattr(rounds, "STEP_SECONDS", 1)
+    graph = graph_of((1, 0), *((id, id % 100 + 1) for id in range(1, 101)))
+    with short_rounds(), dask.config.set(num_workers=1), pytest.raises(bsp.NotConverged):
+        bsp.betweenness(graph, max_supersteps=8)
+    (notice,) = [each.message for each in caplog.records if each.levelname == "WARNING"]
+    assert "roughly 10 hours" in notice
 
 
 def test_many_small_components_take_few_supersteps_and_no_notice(caplog):

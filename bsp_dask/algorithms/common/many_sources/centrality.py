@@ -10,7 +10,7 @@ import pandas as pd
 
 from bsp_dask import arrays
 from bsp_dask.algorithms.common.many_sources.lists import as_matrix
-from bsp_dask.algorithms.common.many_sources.program import SUMS, ManySources
+from bsp_dask.algorithms.common.many_sources.program import RESOURCES, SUMS, ManySources
 from bsp_dask.algorithms.common.many_sources.rounds import spread
 from bsp_dask.algorithms.common.many_sources.searches import Adjacency, add_hops, search
 from bsp_dask.algorithms.common.parameters import check_count
@@ -45,7 +45,7 @@ class Centrality(ManySources):
 
     def __post_init__(self) -> None:
         if self.samples is not None:
-            check_count("samples", self.samples, least=1)
+            check_count("samples", self.samples, least=2)  # each vertex needs one besides itself
         if not isinstance(self.seed, Integral):
             raise Error(f"seed must be an integer, not {self.seed!r}.")
 
@@ -61,14 +61,17 @@ class Centrality(ManySources):
             return spread(vertices, start, stop)
         return sample(vertices, stop, self.seed)[start:]
 
-    def expect(self, vertices: int, seconds: float) -> None:
-        if self.count(vertices) == vertices and seconds > LONG_SECONDS:
-            hours = float(f"{seconds / 3600:.1g}")
-            log.warning(
-                f"Exact {self.name} searches from each of the {vertices:,} vertices, which will "
-                f"take roughly {hours:,.0f} {'hour' if hours == 1 else 'hours'}. To estimate it "
-                "from fewer, pass samples=256 (--samples 256)."
-            )
+    def warn_if_long(self, vertices: int, seconds: float) -> bool:
+        if self.count(vertices) < vertices or vertices * seconds <= LONG_SECONDS:
+            return False
+        # A resumed run replays this, so it must not say how much time is left.
+        hours = int(float(f"{vertices * seconds / 3600:.1g}"))
+        log.warning(
+            f"Exact {self.name} searches from each of the {vertices:,} vertices, which takes "
+            f"roughly {hours:,} {'hour' if hours == 1 else 'hours'} in all. To estimate it from "
+            "fewer, pass samples=256 (--samples 256)."
+        )
+        return True
 
     def master(self) -> Master:
         yield from super().master()
@@ -79,7 +82,7 @@ class Centrality(ManySources):
         keys = np.flatnonzero(sums["total"] + sums["reached"])
         v.send({name: column[keys] for name, column in sums.items()}, keys=keys)
 
-    @phase()
+    @phase(aggregates=RESOURCES)
     def end_round(self, v: Batch, sums: Sums | None) -> None:
         for name, column in (sums or {}).items():
             v[name] = v[name] + column
@@ -89,7 +92,7 @@ class Centrality(ManySources):
     def finish(self, v: Batch, _: Any) -> None:
         count = self.count(v.num_vertices)
         is_source = count == v.num_vertices or np.isin(v.keys, self.keys(v.num_vertices, 0, count))
-        with np.errstate(all="ignore"):  # the only source of a sample gets 0 / 0, as in NetworkX
+        with np.errstate(all="ignore"):  # closeness divides by every total, and drops those of 0
             v[self.name] = self.score(v, count - np.broadcast_to(is_source, len(v)))
 
 

@@ -27,6 +27,7 @@ from bsp_dask.algorithms.common.many_sources.rounds import (
     ROW_BYTES,
     SEARCH_BYTES,
     Cost,
+    Resources,
     Size,
     assign,
     width,
@@ -56,8 +57,9 @@ GROWTH = 16
 # A measure either adds to the vertices' sums or emits rows.
 SUMS = Sum(total="float64", reached="float64")
 ROWS = {"source": Key, "target": Key, "distance": "float64"}
-SIZE = dict.fromkeys(["edges", "weighted", "partitions"], Sum("int64"))
-WORK = {"steps": Sum("int64"), "rows": Sum("int64"), "memory": Min("int64")}
+SIZE = {"edges": Sum("int64"), "weighted": Sum("int64")}
+WORK = {"steps": Sum("int64"), "rows": Sum("int64")}
+RESOURCES = {"partitions": Sum("int64"), "memory": Min("int64")}
 CHANGED = {"changed": Sum("int64")}
 
 
@@ -87,8 +89,9 @@ class ManySources(Program):
         """The supersteps that send or emit a result from the column `distance`."""
         raise NotImplementedError
 
-    def expect(self, vertices: int, seconds: float) -> None:
-        """Learn how long the run will take, as soon as that can be estimated."""
+    def warn_if_long(self, vertices: int, seconds: float) -> bool:
+        """Given the latest estimate of one source's time. Returns whether it has warned."""
+        return False
 
     def most_rows(self, vertices: int) -> int:
         """How many rows one source may emit."""
@@ -105,24 +108,24 @@ class ManySources(Program):
 
     def master(self) -> Master:
         totals = yield Call(self.start)
-        size = Size(totals.active, **{name: totals.aggregates[name] for name in SIZE})
-        sources, memory = self.count(size.vertices), totals.aggregates["memory"]
+        size = Size(totals.active, totals.aggregates["edges"], bool(totals.aggregates["weighted"]))
+        sources, start, has_warned = self.count(size.vertices), 0, False
         # Until a round has been measured, each source is taken to reach everything.
         cost = Cost(size.items * size.step_seconds, self.most_rows(size.vertices) * ROW_BYTES)
-        start, count = 0, cost.sources_within(FIRST_SECONDS, memory)
+        count = cost.sources_within(FIRST_SECONDS, totals.aggregates["memory"])
         while start < sources:
+            resources = Resources.of(totals)
             if totals.small:
-                stop = min(sources, start + count + -count % self.group(bool(size.weighted)))
-                threads, cores = size.parallelism(totals, memory)
+                threads, cores = size.parallelism(resources)
+                count = min(count, cost.sources_within(ROUND_SECONDS * cores, resources.memory))
+                stop = min(sources, start + count + -count % self.group(size.weighted))
                 is_long = start and (sources - start) * cost.seconds > FIRST_SECONDS
                 work = yield from self._round_in_memory(start, stop, threads if is_long else 0)
-                cost, memory = size.cost(stop - start, work["steps"], work["rows"]), work["memory"]
-                count = min(GROWTH * count, cost.sources_within(ROUND_SECONDS * cores, memory))
-                if not start:
-                    self.expect(size.vertices, sources * cost.seconds / cores)
+                cost, count = size.cost(stop - start, work["steps"], work["rows"]), GROWTH * count
+                has_warned = has_warned or self.warn_if_long(size.vertices, cost.seconds / cores)
             else:
-                if not start:
-                    self.expect(size.vertices, sources * size.partitioned_seconds(totals))
+                seconds = size.partitioned_seconds(resources)
+                has_warned = has_warned or self.warn_if_long(size.vertices, seconds)
                 stop = yield from self._round_in_partitions(start, sources)
             start, totals = stop, (yield Call(self.end_round))
 
@@ -143,7 +146,7 @@ class ManySources(Program):
         yield from self.keep_round(start, stop)
         return stop
 
-    @phase(aggregates=WORK | SIZE)
+    @phase(aggregates=SIZE | RESOURCES)
     def start(self, v: Batch, _: None) -> None:
         if v.weighted:
             self.check_weights(v)
@@ -195,7 +198,7 @@ class ManySources(Program):
             threads=threads,
         )
         self.keep(v, [result for result, _ in found])
-        v.aggregate(steps=[steps for _, steps in found], memory=v.memory)
+        v.aggregate(steps=[steps for _, steps in found])
 
     @phase(aggregates={"width": Min("int64")})
     def choose_width(self, v: Batch, _: Any) -> None:
@@ -215,6 +218,7 @@ class ManySources(Program):
         v["distance"], v["news"] = as_lists(distance), as_lists(distance, changed)
         v.aggregate(changed=changed)
 
-    @phase()
+    @phase(aggregates=RESOURCES)
     def end_round(self, v: Batch, _: Any) -> None:
         v["distance"] = v["news"] = v["ends"] = empty_lists(v)
+        v.aggregate(partitions=[1], memory=v.memory)

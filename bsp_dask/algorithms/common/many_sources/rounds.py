@@ -28,11 +28,24 @@ class Cost(NamedTuple):
         return max(1, int(min(count, MOST_SOURCES)))
 
 
+class Resources(NamedTuple):
+    """Read again for each round, since a run may resume on another cluster."""
+
+    workers: int
+    cores: int
+    partitions: int
+    memory: int  # of one task
+
+    @classmethod
+    def of(cls, totals: Totals) -> "Resources":
+        found = totals.aggregates
+        return cls(totals.workers, totals.cores, found["partitions"], found["memory"])
+
+
 class Size(NamedTuple):
     vertices: int
     edges: int
-    weighted: int
-    partitions: int
+    weighted: bool
 
     @property
     def items(self) -> int:
@@ -42,21 +55,21 @@ class Size(NamedTuple):
     def step_seconds(self) -> float:
         return WEIGHTED_STEP_SECONDS if self.weighted else STEP_SECONDS
 
-    def partitioned_seconds(self, totals: Totals) -> float:
+    def partitioned_seconds(self, resources: Resources) -> float:
         """For one source, whose lists pass over the whole graph whatever it reaches."""
-        return self.items * PARTITIONED_STEP_SECONDS / min(totals.cores, self.partitions)
+        return self.items * PARTITIONED_STEP_SECONDS / min(resources.cores, resources.partitions)
 
     def cost(self, sources: int, steps: int, rows: int) -> Cost:
         return Cost(steps * self.step_seconds / sources, rows * ROW_BYTES / sources)
 
-    def parallelism(self, totals: Totals, memory: int) -> tuple[int, int]:
+    def parallelism(self, resources: Resources) -> tuple[int, int]:
         """The threads for each partition's copy of the graph, or 0 for none, and the cores used."""
+        workers, cores, partitions, memory = resources
         copy = 16 * self.vertices + (12 if self.weighted else 4) * self.edges
         # A task holds its copy twice: in pieces, and joined.
-        needed = copy * (1 + ceil(self.partitions / totals.cores)) + SEARCH_BYTES * self.vertices
-        workers = min(totals.workers, self.partitions) if needed <= memory else 1
-        threads = ceil(totals.cores / self.partitions) if workers > 1 else 0
-        return threads, max(1, totals.cores * workers // max(1, totals.workers))
+        needed = copy * (1 + ceil(partitions / cores)) + SEARCH_BYTES * self.vertices
+        used = min(workers, partitions) if needed <= memory else 1
+        return ceil(cores / partitions) if used > 1 else 0, max(1, cores * used // workers)
 
 
 def width(lists: int, memory: int) -> int:

@@ -77,9 +77,10 @@ def _search(
     """Dijkstra's method, or without weights BFS, for as many sources as surely have room.
 
     The rows from `head` to `tail` are the queue. With weights, the heap feeds it one at a time.
+    An outdated entry is written after the last row too, so a search needs one row to spare.
     """
     count = tail = steps = 0
-    while count < len(sources) and tail + len(out_best) <= len(out_vertices):
+    while count < len(sources) and tail + len(out_best) < len(out_vertices):
         head, size, missing = tail, 0, targets
         out_vertices[tail], out_best[sources[count]] = sources[count], 0.0
         tail += 1
