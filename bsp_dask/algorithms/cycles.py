@@ -92,9 +92,7 @@ class Cycles(StrongComponents):
         first, later = self.search_alone, self.search_alone
         if not totals.small:
             first, later = self.build_lists, self.extend
-        totals = yield Call(first)
-        while totals.aggregates["waiting"]:
-            totals = yield Call(later)
+        yield from search.until_done(Call(first), Call(later), "lower max_length (--max-length)")
 
     @phase(asks=Ask("component", along="out"), emits=EMITS)
     def narrow(self, v: Batch, _: Any) -> None:
@@ -125,7 +123,7 @@ class Cycles(StrongComponents):
         )
         v.emit(cycle=_as_cycles(offsets[: count + 1], v.keys[items[: offsets[count]]], v.directed))
         v["place"] = search.on_first_vertex(v, place[: 2 + place[1]])
-        v.aggregate(waiting=[len(v) - place[0]])
+        v.aggregate(waiting=[len(v) - place[0]], rows=[count])
 
     @phase(asks=Ask("component", "handle", along="both"), aggregates=search.AGGREGATES)
     def build_lists(self, v: Batch, _: None) -> None:

@@ -1,10 +1,13 @@
 """Pattern matching: a row for each way to bind a motif's names to vertices and edges.
 
-The first superstep applies the conditions on single vertices and edges, and counts what passes. The
-master chooses the order of the pattern's vertices by those counts, and the second superstep lists
-the edges of each term. The others extend partial matches, in blocks that fit in memory.
+One superstep applies the conditions on single vertices and edges, and counts what passes. The
+master chooses the order of the pattern's vertices by those counts, and the next superstep lists the
+edges of each term. The others extend partial matches, in blocks that fit in memory.
 
-A small graph is sent whole to each partition, and takes three supersteps. A large one takes about
+If conditions leave few candidates for a vertex, a breadth-first search from those comes first. All
+that it does not reach halt, so their edges are never read.
+
+A small graph is sent whole to each partition, and takes three to search. A large one takes about
 one for each vertex of the pattern and each block. `common/patterns/` has the parts.
 """
 
@@ -15,6 +18,7 @@ from typing import Any
 import dask.dataframe as dd
 import numpy as np
 
+from bsp_dask.algorithms.common.parameters import Direction
 from bsp_dask.algorithms.common.patterns import index, search, syntax
 from bsp_dask.algorithms.common.patterns.index import HANDLE, ROLES, has_role
 from bsp_dask.algorithms.common.patterns.matches import LISTS, RECORD
@@ -23,9 +27,10 @@ from bsp_dask.algorithms.common.patterns.query import Query
 from bsp_dask.algorithms.common.patterns.search import Search, Sizes
 from bsp_dask.graph import Graph
 from bsp_dask.io import Filter
-from bsp_dask.pregel import Ask, Batch, Call, Group, Master, Program, phase, require_graph, run
+from bsp_dask.pregel import Ask, Batch, Call, Group, Master, Max, Program, phase, require_graph, run
 
 SOURCES = LISTS, RECORD
+FEW = 0.01  # of the vertices
 
 
 def find(
@@ -42,7 +47,7 @@ def find(
         Terms joined by semicolons, as in ``(a)-[e]->(b); (b)<-[]-(c); !(a)-[]->(c)``.
     where : str or list, optional
         Conditions on the result's columns, as in ``e.weight>=2`` or ``a.id!=c.id``. A value that
-        looks like a column is one, so put such text in quotes.
+        looks like a column is one, so put such text in single quotes.
 
     Returns
     -------
@@ -59,11 +64,10 @@ def find(
     0     1     2     3
     """
     require_graph(graph)
-    parsed, conditions = syntax.parse(pattern), Filter.on_joined(where)
-    query = Query(graph, parsed, conditions)
-    graph = graph.sized_for(bytes_per_neighbor=32 + 16 * len(parsed.terms))
+    query = Query(graph, syntax.parse(pattern), where)
+    graph = graph.sized_for(bytes_per_neighbor=32 + 16 * len(query.pattern.terms))
     program = _program_for(query, graph.num_vertices, graph.num_edges)
-    return run(graph, program(pattern, conditions), **options).emitted
+    return run(graph, program(pattern, query.where), **options).emitted
 
 
 def _program_for(query: Query, num_vertices: int, num_edges: int) -> Any:
@@ -79,28 +83,55 @@ def _program_for(query: Query, num_vertices: int, num_edges: int) -> Any:
         state = index.state_of(query) | search.STATE
 
         def master(self) -> Master:
-            counts = (yield Call(self.assign_roles)).aggregates
+            conditioned = any(map(query.has_conditions, pattern.vertices))
+            if conditioned and pattern.terms and pattern.is_connected:
+                yield from self.keep_neighborhood()
+            totals = yield Call(self.assign_roles)
+            counts = totals.aggregates
             if not np.all(counts["vertices"]):
                 return
-            order = best_order(pattern, counts)
+            order = best_order(query, counts)
             unlinked = [x for i, x in enumerate(order) if i and not links_to(pattern, x, order[:i])]
             if unlinked:
-                yield Call(self.offer, vertices=unlinked)
-            sizes = _sizes(query, counts, num_vertices, num_edges)
+                yield Call(self.offer, order=order, unlinked=unlinked)
+            sizes = _sizes(query, counts, totals.active, num_vertices, num_edges)
             repeats = bool(counts["repeats"])
-            totals = yield Call(self.build_lists, order=order, repeats=repeats, sizes=sizes)
-            while totals.aggregates["waiting"]:
-                totals = yield Call(self.extend, order=order, repeats=repeats, sizes=sizes)
+            yield from search.until_done(
+                Call(self.build_lists, order=order, repeats=repeats, sizes=sizes),
+                Call(self.extend, order=order, repeats=repeats, sizes=sizes),
+                "add conditions with where= (--match-where), or drop the hubs with filter_vertices",
+            )
+
+        def keep_neighborhood(self) -> Master:
+            counts = (yield Call(self.count_candidates)).aggregates["vertices"]
+            if min(counts) > FEW * num_vertices:
+                return
+            start = pattern.vertices[np.argmin(counts)]
+            for number, hop in enumerate(pattern.hops_from(start)):
+                direction, *others = {*hop.values()}
+                first = None if number else start
+                yield Call(self.reach, direction="both" if others else direction, start=first)
 
         @phase(aggregates=index.aggregates_of(query))
-        def assign_roles(self, v: Batch, _: None) -> None:
+        def count_candidates(self, v: Batch, _: None) -> None:
+            counts = [index.candidates(v, query, vertex).sum() for vertex in pattern.vertices]
+            v.aggregate(vertices=np.array([counts]))
+
+        @phase(sends=Max("bool"))
+        def reach(self, v: Batch, _: Any, direction: Direction, start: str | None) -> None:
+            """Wake the neighbours. In the first hop, only the candidates for `start` stay awake."""
+            kept = index.candidates(v, query, start) if start else np.ones(len(v), bool)
+            v.send_to_neighbors(True, direction=direction, where=kept)
+            v.vote_to_halt(~kept)
+
+        @phase(aggregates=index.aggregates_of(query))
+        def assign_roles(self, v: Batch, _: Any) -> None:
             index.assign_roles(v, query)
 
-        @phase(sends=Group(handle="int64", roles="int64"))
-        def offer(self, v: Batch, _: None, vertices: list[str]) -> None:
-            """Gather at one vertex the candidates for those that no edge leads to."""
-            wanted = np.any([has_role(query, v[ROLES], vertex) for vertex in vertices], axis=0)
-            v.send(handle=v[HANDLE], roles=v[ROLES], keys=0, where=wanted)
+        @phase(sends=Group(handle="int64", vertex="int64"))
+        def offer(self, v: Batch, _: None, order: list[str], unlinked: list[str]) -> None:
+            for vertex in unlinked:
+                index.offer(v, query, vertex, order[: order.index(vertex)])
 
         @phase(asks=Ask(HANDLE, ROLES, along="both"), aggregates=search.AGGREGATES)
         def build_lists(
@@ -125,11 +156,13 @@ def _program_for(query: Query, num_vertices: int, num_edges: int) -> Any:
     return Find
 
 
-def _sizes(query: Query, counts: Mapping[str, Any], num_vertices: int, num_edges: int) -> list[int]:
-    """The fields of `Sizes`, from the mean size of a vertex's columns and of an edge's."""
+def _sizes(
+    query: Query, counts: Mapping[str, Any], counted: int, num_vertices: int, num_edges: int
+) -> list[int]:
+    """The fields of `Sizes`, from the mean bytes of the `counted` vertices and of their edges."""
     vertices, terms = len(query.pattern.vertices), query.pattern.terms
-    record = 8 + counts["vertex_bytes"] // num_vertices
-    values = counts["edge_bytes"] // max(num_edges, 1) * sum(map(query.has_values, terms))
+    record = 8 + counts["vertex_bytes"] // counted
+    values = counts["edge_bytes"] // max(counts["out_edges"], 1) * sum(map(query.has_values, terms))
     edge = 8 * max(len(terms), 1) + values
     match = (vertices + 2 * len(terms)) * record + edge
     graph = num_vertices * (record + edge) + num_edges * edge * (1 if query.directed else 2)

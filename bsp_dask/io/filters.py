@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bsp_dask.errors import Error
 from bsp_dask.graph.conditions.compare import ORDERS, Comparison
@@ -22,7 +23,7 @@ _CONDITION = re.compile(
     rf"(?:\s*([<>=!]=|[<>=])\s*({_VALUE})"
     rf"|(?<!\snot)\s+(in|not in)\s*\(\s*((?:{_VALUE})(?:\s*,\s*(?:{_VALUE}))*)\s*\))"
 )
-_COLUMN_PAIR = re.compile(rf"({_COLUMN})\s*([<>=!]=|[<>=])\s*(?:`([^`]+)`|({_VALUE}))")
+_COLUMN_PAIR = re.compile(rf"({_COLUMN})\s*([<>=!]=|[<>=])\s*(`[^`]+`|{_VALUE})")
 
 
 @dataclass(frozen=True)
@@ -32,12 +33,13 @@ class Filter:
     alternatives: tuple[tuple[Comparison, ...], ...] = ()
 
     @staticmethod
-    def on_joined(filters: Any) -> "Filter":
-        """Parse conditions on joined tables, whose columns have names such as `a.id`.
+    def on_joined(filters: Any, columns: Collection[str]) -> "Filter":
+        """Parse conditions on joined tables, whose `columns` have names such as `a.id`.
 
         A value of that form is a column too, unless it is quoted. So is any text in backticks.
+        Text that equals a column's name needs single quotes, since any other form may mean either.
         """
-        return parse(filters, _joined_condition)
+        return parse(filters, partial(_joined_condition, columns))
 
     @property
     def columns(self) -> list[str]:
@@ -90,7 +92,7 @@ def _condition(item: Any) -> Comparison:
         return Comparison(_unquoted(column), symbol, tuple(values))
     if _is_triple(item):
         column, symbol, value = item
-        several = isinstance(value, list | tuple | set | frozenset | range)
+        several = pd.api.types.is_list_like(value)
         if several != (symbol in _COMPARISONS) and value is not None:
             values = value if several else [value]
             return Comparison(str(column), symbol, tuple(map(literal, values)))
@@ -100,11 +102,11 @@ def _condition(item: Any) -> Comparison:
     )
 
 
-def _joined_condition(item: Any) -> Comparison:
+def _joined_condition(columns: Collection[str], item: Any) -> Comparison:
     if isinstance(item, str) and (match := _COLUMN_PAIR.fullmatch(item.strip())):
-        column, symbol, in_backticks, word = match.groups()
-        if in_backticks or _is_column(word):
-            return Comparison(_unquoted(column), symbol, (), other=in_backticks or word)
+        column, symbol, word = match.groups()
+        if _is_column(word):
+            return Comparison(_unquoted(column).strip("`"), symbol, (), other=word.strip("`"))
     try:
         condition = _condition(item)
     except Error:
@@ -119,11 +121,18 @@ def _joined_condition(item: Any) -> Comparison:
                 f"The condition {item!r} lists {column}, which looks like a column, but `in` takes "
                 "only values. Put text in quotes, and compare two columns with == or !=."
             )
-    return condition
+    for value in condition.values:
+        is_quoted = isinstance(item, str) and f"'{value}'" in item
+        if isinstance(value, str) and value in columns and not is_quoted:
+            raise Error(
+                f"In the condition {item!r}, {value} could be a column or text. Give the condition "
+                f"as a string, with `{value}` for the column or '{value}' for the text."
+            )
+    return replace(condition, column=condition.column.strip("`"))
 
 
 def _is_column(word: str) -> bool:
-    return bool(re.match(r"\w+\.", word)) and not re.fullmatch(NUMBER, word, re.IGNORECASE)
+    return bool(re.match(r"`|\w+\.", word)) and not re.fullmatch(NUMBER, word, re.IGNORECASE)
 
 
 def _literal(word: str, ordered: bool) -> str | Decimal:

@@ -1,5 +1,6 @@
 """`find`, against joins in DuckDB."""
 
+import sys
 import uuid
 from collections import Counter
 from contextlib import nullcontext
@@ -106,6 +107,7 @@ def test_matches_are_those_of_a_join(data, case, in_blocks):
     columns, expected = joined(vertices, edges, case.directed, terms, where)
     graph = bsp.Graph(edges, vertices, directed=case.directed, npartitions=min(case.npartitions, 3))
     with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sys.modules[bsp.find.__module__], "FEW", 0.5)
         if in_blocks:
             patch.setattr(search, "BROADCAST_BYTES", 0)
             patch.setattr(search, "BLOCK", 3 + expected.total() // 10)
@@ -131,6 +133,7 @@ def test_triangles_of_a_real_graph(shared):
         ("(b)<-[e]-(a)", "a.id e.src e.dst b.id", ["1122", "1122", "2211", "2233"]),
         ("(a)<-[e]->(b);", "a.id e1.src e1.dst b.id e2.src e2.dst", ["112221", "221112"] * 2),
         ("(a)-[*2]->(b)", "a.id _ab1.id b.id", ["121", "123", "212"] * 2),
+        ("()-[*2]->(b); (b)-[*2]->()", "_b1.id b.id __b1.id", ["212"] * 8 + ["121"] * 4),
         (" ( a ) - [ ] -> ( b ) ;\n ! (b)-[]->()", "a.id b.id", ["23"]),
         ("!(a)-[]-(b); (a)-[]->()", "a.id b.id", ["11", "13", "22"] * 2),
     ],
@@ -159,6 +162,7 @@ def test_the_columns_are_those_of_graphframes(pattern, columns, expected):
         ("", "!(a)<-[]->(b)", "each direction"),
         ("(a)-[", "a]->(b)", "'a' is taken"),
         ("(a)-[e]->(b); (b)-[", "e]->(c)", "'e' is taken"),
+        ("(a)-[e]->(b); (b)-[]->", "(e)", "'e' is taken"),
         ("(a)-[*59]->(b); ", "(c)", "at most 60"),
     ],
 )
@@ -180,8 +184,9 @@ def small():
     ("where", "sources"),
     [
         ("a.home page == 'b.id'", [1]),
-        (("a.home page", "==", "b.id"), [1]),
-        ("a.home page == `b.home page`", [2]),
+        (("a.home page", "==", "a.com"), [2, 3]),
+        (("a.id", "in", pd.Series([1, 3])), [1, 3]),
+        ("`a.home page` == `b.home page`", [2]),
         (["e.weight >= 0.9", "b.home page in ('a.com', x)"], [1, 2]),
     ],
 )
@@ -195,6 +200,9 @@ def test_text_is_quoted_and_a_column_is_not(small, where, sources):
         ("a.home page == x.com", "'x.com', which is no column.*in quotes"),
         ("e.amount > 1", "are e.src, e.dst, e.weight.*columns="),
         ("a.id in (b.id, 1)", "takes only values"),
+        ("a.home page in (`b.id`)", "takes only values"),
+        (("a.home page", "!=", "b.id"), "could be a column or text"),
+        ('"a.home page" != "b.id"', "could be a column or text"),
         ("a.id < `b.home page`", "cannot compare 'a.id', of type int64, with 'b.home page'"),
         ("a.id == one", "cannot compare 'a.id'"),
         ("a.id < b.id and a.id > 0", "Cannot understand"),
@@ -219,7 +227,7 @@ def test_columns_of_two_types_compare_as_in_sql(left, right):
     table = pa.table({"l": left, "r": right})  # noqa: F841
     DUCKDB.execute("SET TimeZone = 'UTC'")
     for operator in ("==", "!=", ">"):
-        (condition,) = bsp.io.Filter.on_joined(f"a.l {operator} b.r").conditions
+        (condition,) = bsp.io.Filter.on_joined(f"a.l {operator} b.r", ()).conditions
         expected = DUCKDB.execute(f'SELECT l {operator} r FROM "table"').fetchall()
         assert condition.passing(left, right).tolist() == [bool(x) for (x,) in expected]
 
@@ -288,6 +296,32 @@ def test_a_triangle_is_closed_without_listing_the_paths_through_a_hub(limited):
     with limited:
         found = bsp.find(bsp.Graph(edges, npartitions=2), TRIANGLE, max_supersteps=12)
     assert rows(found) == dict.fromkeys([(0, 1, 2), (1, 2, 0), (2, 0, 1)], 1)
+
+
+def test_one_start_computes_only_its_neighborhood_and_resumes():
+    edges = pd.DataFrame({"src": range(500), "dst": range(1, 501)})
+    graph, other = (bsp.Graph(edges, npartitions=count) for count in (3, 2))
+    seen, query = [], {"pattern": "(a)-[]->(b); (b)-[]->(c); (d)-[]->(c)", "where": "a.id == 7"}
+    assert rows(bsp.find(graph, **query, report=seen.append)) == {(7, 8, 9, 8): 1}
+    assert max(row.active for row in seen[-1].rows[2:]) == 4  # the vertices 6 to 9
+    assert_resumes(in_order(bsp.find), graph, stops=[2, 6], onto=other, **query)
+
+
+def test_terms_that_only_an_equality_relates_are_joined_by_hashing():
+    ids = np.arange(100_000)
+    vertices = pd.DataFrame({"id": ids, "x": np.where(ids % 2, ids - 1.0, np.nan)})
+    graph = bsp.Graph(pd.DataFrame({"src": [0], "dst": [1]}), vertices, npartitions=2)
+    found = bsp.find(graph, "(a); (b)", where="a.x == b.id", max_supersteps=4).compute()
+    assert sorted(found["a.id"]) == [*ids[1::2]]
+    assert (found["b.id"] == found["a.id"] - 1).all()
+
+
+def test_a_result_that_keeps_growing_is_warned_of(monkeypatch, caplog):
+    monkeypatch.setattr(search, "MANY_ROWS", 100)
+    star = graph_of(*((0, i) for i in range(1, 1001)))
+    with little_memory(100_000), pytest.raises(bsp.NotConverged):
+        bsp.find(star, "(a)-[]->(b); (a)-[]->(c); (a)-[]->(d)", max_supersteps=4)
+    assert "rows and is not finished" in caplog.text
 
 
 def test_the_search_starts_at_the_most_selective_vertex():

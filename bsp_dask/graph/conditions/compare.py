@@ -84,21 +84,30 @@ class Comparison:
             )
         return passed(result.fill_null(True))
 
-    def _test_pair(self, left: Array, right: Array) -> Array:
+    def comparable(self, left: Array, right: Array) -> list[Array]:
+        """The values of both `columns` in one type, with null for NaN. The lengths may differ."""
         if pa.null() in (left.type, right.type):
-            return pa.nulls(len(left), pa.bool_())
+            return [pa.nulls(len(side), pa.int8()) for side in (left, right)]
         pair = _decoded(left), _decoded(right)
         try:
             kind = _common_type(*(side.type for side in pair))
             # Integers may round to floats, as in SQL. Any other loss is an error.
-            keys = (_keys(side.cast(kind, safe=not pa.types.is_floating(kind))) for side in pair)
-            equality = pc.not_equal if self.operator in NEGATIONS else pc.equal
-            return _KERNELS.get(self.operator, equality)(*keys)
+            return [_keys(side.cast(kind, safe=not pa.types.is_floating(kind))) for side in pair]
         except (TypeError, pa.ArrowException):
-            raise Error(
-                f"The filter cannot compare {self.column!r}, of type {left.type}, with "
-                f"{self.other!r}, of type {right.type}. Convert one of the columns."
-            ) from None
+            raise self._incomparable(left, right) from None
+
+    def _test_pair(self, left: Array, right: Array) -> Array:
+        equality = pc.not_equal if self.operator in NEGATIONS else pc.equal
+        try:
+            return _KERNELS.get(self.operator, equality)(*self.comparable(left, right))
+        except pa.ArrowException:  # such as two lists
+            raise self._incomparable(left, right) from None
+
+    def _incomparable(self, left: Array, right: Array) -> Error:
+        return Error(
+            f"The filter cannot compare {self.column!r}, of type {left.type}, with "
+            f"{self.other!r}, of type {right.type}. Convert one of the columns."
+        )
 
     def _test_typed(self, column: Array, values: Sequence[Any]) -> Array:
         places, keys = self._places(column.type, values), _keys(column)

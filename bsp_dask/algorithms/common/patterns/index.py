@@ -46,7 +46,7 @@ def aggregates_of(query: Query) -> dict[str, Sum]:
     return {
         "vertices": Sum(Vector("int64", len(pattern.vertices))),
         "edges": Sum(Vector("int64", max(1, 3 * len(pattern.terms)))),
-        **dict.fromkeys(("repeats", "vertex_bytes", "edge_bytes"), Sum("int64")),
+        **dict.fromkeys(("repeats", "vertex_bytes", "out_edges", "edge_bytes"), Sum("int64")),
     }
 
 
@@ -54,11 +54,16 @@ def has_role(query: Query, roles: np.ndarray, vertex: str) -> np.ndarray:
     return roles & (1 << query.pattern.vertices.index(vertex)) != 0
 
 
+def candidates(v: Batch, query: Query, vertex: str) -> np.ndarray:
+    """Which vertices pass the conditions on this one of the pattern. It reads no edge."""
+    return query.passing(vertex, len(v), partial(_column, v, query))
+
+
 def assign_roles(v: Batch, query: Query) -> None:
     """Find which vertices of the pattern each vertex may be, and count for the plan."""
     names = [field.name for field in query.vertex_fields]
-    record = pa.StructArray.from_arrays([v.arrow(_in_run(name, names)) for name in names], names)
-    roles = {name: query.passing(name, len(v), record.field) for name in query.pattern.vertices}
+    record = pa.StructArray.from_arrays([_column(v, query, name) for name in names], names)
+    roles = {name: candidates(v, query, name) for name in query.pattern.vertices}
     degrees = {}
     for term in query.pattern.terms:
         for end in term.ends:
@@ -82,19 +87,34 @@ def assign_roles(v: Batch, query: Query) -> None:
         edges=np.array([counts or [0]]),
         repeats=[np.count_nonzero((slots[1:] == slots[:-1]) & (owners[1:] == owners[:-1]))],
         vertex_bytes=[record.nbytes],
+        out_edges=[len(out)],
         edge_bytes=[sum(out.arrow(field.name).nbytes for field in query.edge_fields)],
     )
 
 
+def offer(v: Batch, query: Query, vertex: str, bound: Sequence[str]) -> None:
+    """Send the candidates for a vertex that no edge leads to where a match will look for them.
+
+    If a column must equal one of a bound vertex, that is the key that its value hashes to, as in a
+    hash join. Otherwise it is the key 0.
+    """
+    keys = np.zeros(len(v), np.int64)
+    if equality := query.equality_to(vertex, bound):
+        values = _column(v, query, query.columns[equality[0]].field.name)
+        keys = query.buckets(*equality, values, v.num_vertices)
+    wanted = has_role(query, v[ROLES], vertex) & (keys >= 0)
+    v.send(handle=v[HANDLE], vertex=query.pattern.vertices.index(vertex), keys=keys, where=wanted)
+
+
 def build_lists(v: Batch, query: Query, order: Sequence[str], offers: Groups | None) -> None:
-    """`offers` are the candidates for the vertices that no edge leads to, at the key 0."""
+    """`offers` are the messages of `offer`, if any were needed."""
     lists: dict[str, pa.Array] = {}
     for term in query.pattern.terms:
         if len(term.ends) == 2 or not term.negated:
             lists |= _lists_of(v, query, term, min(term.ends, key=order.index))
     if offers is not None:
-        for vertex in query.pattern.vertices:
-            chosen = has_role(query, offers["roles"], vertex)
+        for number, vertex in enumerate(query.pattern.vertices):
+            chosen = offers["vertex"] == number
             lists[vertex] = arrays.pack(offers.offsets, offers["handle"], where=chosen)
     kind = v.arrow(LISTS).type
     unused = arrays.pack(np.zeros(len(v) + 1, np.int64), np.empty(0, np.int64))
@@ -124,7 +144,7 @@ def _lists_of(v: Batch, query: Query, term: Term, near: str) -> dict[str, pa.Arr
 
 def _edges_at(v: Batch, query: Query, term: Term, end: str) -> tuple[Edges, np.ndarray]:
     """The edges that a term may be, as seen from one end, and which pass its conditions."""
-    edges = v.edges("both" if term.undirected else "out" if end == term.src else "in")
+    edges = v.edges(term.direction_from(end))
     passing = query.passing(term.edge, len(edges), partial(_read, query, edges))
     return edges, passing & is_loop(v, edges) if term.src == term.dst else passing
 
@@ -139,9 +159,9 @@ def _sums(offsets: np.ndarray, flags: np.ndarray) -> np.ndarray:
     return np.diff(offsets if flags.all() else np.searchsorted(np.flatnonzero(flags), offsets))
 
 
-def _in_run(name: str, names: Sequence[str]) -> str:
+def _column(v: Batch, query: Query, name: str) -> pa.Array:
     """A run keeps the name `halted` for itself, and adds underscores to such a column."""
     if name == "halted":
-        while name in names:
+        while any(field.name == name for field in query.vertex_fields):
             name += "_"
-    return name
+    return v.arrow(name)

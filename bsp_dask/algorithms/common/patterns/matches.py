@@ -43,14 +43,14 @@ class Fetched:
     """What a partition has of other vertices in one superstep, from `LISTS` and `RECORD`."""
 
     def __init__(self, v: Batch, sources: Sequence[str]) -> None:
-        self._num_vertices = v.num_vertices
+        self.num_vertices = v.num_vertices
         self._keys = {s: arrays.distinct(arrays.unpack(v[WANTED[s]])[1])[0] for s in sources}
         self.structs = {source: v.ask(keys, source) for source, keys in self._keys.items()}
 
     def positions(self, source: str, handles: np.ndarray) -> np.ndarray:
         """Where each vertex is in `structs[source]`, or -1."""
         known, keys = self._keys[source], keys_of(handles)
-        if len(known) == self._num_vertices:
+        if len(known) == self.num_vertices:
             return keys
         at = np.searchsorted(known, keys)
         return np.where(known.take(at, mode="clip") == keys, at, -1) if len(known) else at - 1

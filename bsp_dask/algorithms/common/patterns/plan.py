@@ -16,15 +16,23 @@ import numpy as np
 import pyarrow as pa
 
 from bsp_dask.algorithms.common.patterns.index import IS_SOURCE, values_list
-from bsp_dask.algorithms.common.patterns.matches import LISTS, RECORD, ROOT, Matches
+from bsp_dask.algorithms.common.patterns.matches import (
+    LISTS,
+    RECORD,
+    ROOT,
+    SIZE_BITS,
+    Matches,
+    log_degrees,
+)
 from bsp_dask.algorithms.common.patterns.query import ENDS, Query
 from bsp_dask.algorithms.common.patterns.search import Need, Step
 from bsp_dask.algorithms.common.patterns.syntax import Pattern, Term
 from bsp_dask.io import Filter
 
 
-def best_order(pattern: Pattern, counts: Mapping[str, Any]) -> list[str]:
+def best_order(query: Query, counts: Mapping[str, Any]) -> list[str]:
     """The greedy order, from any first vertex, with the fewest partial matches by estimate."""
+    pattern = query.pattern
     sizes = dict(zip(pattern.vertices, map(float, counts["vertices"])))
     chances = {}  # that a term joins two given candidates, if conditions are independent
     for at, term in enumerate(pattern.terms):
@@ -36,6 +44,7 @@ def best_order(pattern: Pattern, counts: Mapping[str, Any]) -> list[str]:
         while rest := [vertex for vertex in pattern.vertices if vertex not in order]:
             links = {vertex: links_to(pattern, vertex, order) for vertex in rest}
             growth = {x: sizes[x] * math.prod(chances[t] for t in links[x]) for x in rest}
+            growth |= {x: 1 for x in rest if not links[x] and query.equality_to(x, order)}
             order.append(min(rest, key=lambda vertex: (not links[vertex], growth[vertex])))
             matches *= growth[order[-1]]
             total += matches
@@ -86,13 +95,28 @@ class Plan:
         lists = [(term.edge, self._slots[term.opposite(vertex)]) for term in links]
         if not lists:
             lists, self._width = [(vertex, self._width)], self._width + 1
-            self._steps.append(Step(_with_first_vertex))
+            equality = self._query.equality_to(vertex, bound)
+            probed = self._needs(equality[1:] if equality else ())
+            self._steps.append(Step(partial(self._with_bucket, equality), probed))
         needs = [(LISTS, slot) for _, slot in lists]
         self._bind(vertex, Step(partial(Matches.join_vertex, lists=lists), needs))
         for term in pattern.terms:
             if term.negated and vertex in term.ends and term.opposite(vertex) in bound:
                 near, far = self._ends(term)
                 self._steps.append(Step(partial(_without, term.edge, near, far), [(LISTS, near)]))
+
+    def _with_bucket(
+        self, equality: tuple[str, str] | None, matches: Matches
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Bind the vertex that `index.offer` has sent a match's candidates to."""
+        block = matches.block
+        keys = np.zeros(block.shape[1], np.int64)
+        if equality:
+            own, other = equality
+            values = self._read(matches, other)
+            keys = self._query.buckets(other, own, values, matches.fetched.num_vertices)
+        handles = keys << SIZE_BITS | log_degrees(block[ROOT])  # a guess at the size of its lists
+        return np.vstack([block, handles]).compress(keys >= 0, axis=1), block[:, :0]
 
     def _bind_edge(self, term: Term) -> None:
         near, far = self._ends(term)
@@ -162,11 +186,6 @@ class Plan:
         is_source = np.asarray(matches.edge_values(values_list(term), near, slot, IS_SOURCE))
         ends = matches.positions(RECORD, near), matches.positions(RECORD, far)
         return records.field("id").take(np.where(is_source == (field == "src"), *ends))
-
-
-def _with_first_vertex(matches: Matches) -> tuple[np.ndarray, np.ndarray]:
-    """Bind the vertex with the key 0, which lists the candidates that no edge leads to."""
-    return np.pad(matches.block, ((0, 1), (0, 0))), matches.block[:, :0]
 
 
 def _without(name: str, near: int, far: int, matches: Matches) -> tuple[np.ndarray, np.ndarray]:

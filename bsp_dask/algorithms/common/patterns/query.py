@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from itertools import permutations
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from bsp_dask import arrays
 from bsp_dask.algorithms.common.patterns.syntax import Pattern, Term
 from bsp_dask.errors import Error
 from bsp_dask.graph import Graph
@@ -25,7 +27,7 @@ class Column:
 
 
 class Query:
-    def __init__(self, graph: Graph, pattern: Pattern, where: Filter) -> None:
+    def __init__(self, graph: Graph, pattern: Pattern, where: Any) -> None:
         self.pattern, self.directed = pattern, graph.directed
         self.terms = {term.edge: term for term in pattern.terms}
         self.vertex_fields = [*graph.vertex_schema]
@@ -41,11 +43,12 @@ class Query:
             for part in pattern.named
             for name, column in self._columns_of(part).items()
         }
-        self.clauses = where.clauses()
-        for name in where.columns:
+        self.where = Filter.on_joined(where, self.columns)
+        self.clauses = self.where.clauses()
+        for name in self.where.columns:
             self._require_column(name)
-        for condition in where.conditions:  # refuses two types that do not compare
-            condition.passing(*(pa.nulls(0, self.columns[n].field.type) for n in condition.columns))
+        for condition in self.where.conditions:  # refuses two types that do not compare
+            condition.passing(*map(self._no_values, condition.columns))
 
     def goes_both_ways(self, term: Term) -> bool:
         """Whether it matches out-edges and in-edges. An undirected graph has only the first."""
@@ -55,6 +58,9 @@ class Query:
         """Whether the result says more about this edge than the pattern's vertices do."""
         named = term.edge in self.pattern.named
         return named and (bool(self.edge_fields) or self.goes_both_ways(term))
+
+    def has_conditions(self, part: str) -> bool:
+        return any(clause.conditions for clause in self.conditions_on([part]))
 
     def conditions_on(self, parts: Collection[str]) -> list[Filter]:
         """What each clause requires of these parts, whatever the others are."""
@@ -72,6 +78,28 @@ class Query:
                     )
                 )
         return passed
+
+    def equality_to(self, vertex: str, bound: Collection[str]) -> tuple[str, str] | None:
+        """A column of this vertex and one of a bound vertex that must be equal, if any."""
+        for condition, *others in (clause.conditions for clause in self.clauses):
+            if not others and condition.other and condition.operator in ("=", "=="):
+                for own, other in permutations(condition.columns):
+                    if self.columns[own].part == vertex and self.columns[other].part in bound:
+                        return own, other
+        return None
+
+    def buckets(self, name: str, other: str, values: pa.Array, count: int) -> np.ndarray:
+        """A number below `count` for each value of a column, shared by equal values of the other.
+
+        It is -1 for a null or a NaN, which equals nothing.
+        """
+        condition = next(c for c in self.where.conditions if {*c.columns} == {name, other})
+        keys = condition.comparable(values, self._no_values(other))[0]
+        numbers = (arrays.hash_values(keys) % np.uint64(count)).astype(np.int64)
+        return np.where(keys.is_valid(), numbers, -1)
+
+    def _no_values(self, name: str) -> pa.Array:
+        return pa.nulls(0, self.columns[name].field.type)
 
     def _columns_of(self, part: str) -> dict[str, Column]:
         def own(fields: list[pa.Field], owner: str) -> dict[str, Column]:

@@ -11,6 +11,7 @@ but the first has more than that room waiting for it, however many partial match
 Between supersteps, the first vertex of a partition holds its waiting matches.
 """
 
+import logging
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
@@ -28,16 +29,19 @@ from bsp_dask.algorithms.common.patterns.matches import (
     keys_of,
     log_degrees,
 )
-from bsp_dask.pregel import Ask, Batch, Key, List, Sum
+from bsp_dask.pregel import Ask, Batch, Call, Key, List, Master, Sum
 
 WAITING = "search.waiting"  # a list for each step: its number, the block's slots, then the block
 STATE = {WAITING: List(List("int64")), **dict.fromkeys(WANTED.values(), List(Key))}
-AGGREGATES = {"waiting": Sum("int64")}
+AGGREGATES = {"waiting": Sum("int64"), "rows": Sum("int64")}
 
 BLOCK = 2**16  # matches; more would not stay in the cache
 MOST_ROOM = 2**26  # bytes
 MOST_BLOCKS = 2**12  # in a superstep, so that a search that finds little still has snapshots
 BROADCAST_BYTES = 2**25  # each partition fetches all of a graph that is smaller
+MANY_ROWS = 10**8
+
+log = logging.getLogger("bsp_dask")
 
 Need: TypeAlias = tuple[str, int]  # `LISTS` or `RECORD`, of the vertex in a slot
 Block: TypeAlias = tuple[int, np.ndarray]  # with the number of its next step
@@ -60,6 +64,21 @@ class Sizes:
     match: int  # with its row of the result
     edge: int  # in all lists together
     graph: int  # all lists and records
+
+
+def until_done(first: Call, later: Call, remedy: str) -> Master:
+    """Run a search. Its result may be too large for any disk, so warn as it grows tenfold."""
+    rows, many = 0, MANY_ROWS
+    totals = yield first
+    while totals.aggregates["waiting"]:
+        rows += totals.aggregates["rows"]
+        if rows >= many:
+            log.warning(
+                f"The search has found {rows:,} rows and is not finished. They are all kept, in "
+                f"memory and then in scratch files. For fewer, {remedy}."
+            )
+            many *= 10
+        totals = yield later
 
 
 def asks(*sources: str) -> list[Ask]:
@@ -106,6 +125,7 @@ class Search:
 
     def emit(self, columns: dict[str, pa.Array]) -> None:
         self._v.emit(**columns)
+        self._v.aggregate(rows=[max(map(len, columns.values()))])
         self._output -= sum(column.nbytes for column in columns.values())
 
     def _stack(self) -> list[Block]:

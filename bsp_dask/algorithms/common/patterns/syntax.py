@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from itertools import pairwise
 
+from bsp_dask.algorithms.common.parameters import Direction
 from bsp_dask.errors import Error
 
 MOST_PARTS = 60  # vertices, and terms: each vertex of a pattern has a bit in an int64
@@ -29,6 +30,9 @@ class Term:
     def opposite(self, end: str) -> str:
         return self.dst if end == self.src else self.src
 
+    def direction_from(self, end: str) -> Direction:
+        return "both" if self.undirected else "out" if end == self.src else "in"
+
 
 @dataclass(frozen=True)
 class Pattern:
@@ -39,12 +43,22 @@ class Pattern:
     @property
     def is_connected(self) -> bool:
         """Whether edges that are not negated join all its vertices."""
-        reached = {self.vertices[0]}
-        for _ in self.vertices:
-            for term in self.terms:
-                if not term.negated and reached & {*term.ends}:
-                    reached.update(term.ends)
-        return len(reached) == len(self.vertices)
+        hops = self.hops_from(self.vertices[0])
+        return 1 + sum(map(len, hops)) == len(self.vertices)
+
+    def hops_from(self, start: str) -> list[dict[str, Direction]]:
+        """For each distance from `start`, its vertices and the direction that leads to each."""
+        hops: list[dict[str, Direction]] = []
+        reached = {start}
+        while hop := {
+            term.opposite(end): term.direction_from(end)
+            for term in self.terms
+            for end in term.ends
+            if not term.negated and end in reached and term.opposite(end) not in reached
+        }:
+            hops.append(hop)
+            reached.update(hop)
+        return hops
 
 
 def is_named(part: str) -> bool:
@@ -62,6 +76,7 @@ class _Parser:
         self._text, self._start, self._end = text, 0, 0  # the bounds of the last token
         self._terms: list[Term] = []
         self._kinds: dict[str, str] = {}  # "vertex" or "edge", by name
+        self._stops: set[str] = set()  # the vertices inside paths such as -[e*3]->
 
     def pattern(self) -> Pattern:
         while True:
@@ -74,7 +89,8 @@ class _Parser:
 
     def _term(self) -> None:
         negated = self._take("!") is not None
-        start, left = self._start, self._vertex()
+        start = self._start
+        left, at_left = self._vertex()
         tail = self._take(r"<?-")
         if tail is None:
             if negated:
@@ -88,7 +104,7 @@ class _Parser:
         hops, at_hops = self._take(r"\*[\d.\s]*"), self._start
         self._expect(r"\]", "Expected ']'. Conditions go in where=, as in where='e.weight > 1'.")
         arrow = tail + self._expect(r"->?", "Expected '->' or '-'.")
-        right = self._vertex()
+        right, at_right = self._vertex()
 
         if not (left or edge or right):
             raise self._mistake("A term needs a name, for its edge or for a vertex.", start)
@@ -99,20 +115,21 @@ class _Parser:
         left, right = left or f"#{start}", right or f"#{self._end}"
         src, dst = (right, left) if arrow == "<--" else (left, right)
         if hops is not None:
-            edges = _chain(src, edge, dst, self._count(hops, arrow, negated, at_hops))
+            edges = self._chain(src, edge, dst, self._count(hops, arrow, negated, at_hops))
         elif arrow == "<-->":
             edges = [(src, edge and f"{edge}1", dst), (dst, edge and f"{edge}2", src)]
         else:
             edges = [(src, edge, dst)]
         for src, edge, dst in edges:
             term = Term(src, edge or f"#edge {len(self._terms)}", dst, negated, arrow == "--")
-            self._add(term, start, at_edge)
+            self._add(term, {left: at_left, right: at_right}, at_edge)
 
-    def _vertex(self) -> str:
+    def _vertex(self) -> tuple[str, int]:
+        """Its name, and where it starts."""
         self._expect(r"\(", "Expected a vertex, such as (a) or ().")
-        name = self._take(r"\w*") or ""
+        at, name = self._start, self._take(r"\w*") or ""
         self._expect(r"\)", "Expected ')'. A name has only letters, digits and underscores.")
-        return name
+        return name, at
 
     def _count(self, hops: str, arrow: str, negated: bool, at: int) -> int:
         if not (count := re.fullmatch(r"\*\s*(\d{1,9})\s*", hops)):
@@ -127,12 +144,21 @@ class _Parser:
             )
         return int(count[1])
 
-    def _add(self, term: Term, start: int, at_edge: int) -> None:
+    def _chain(self, src: str, edge: str, dst: str, hops: int) -> list[tuple[str, str, str]]:
+        """The edges of `(src)-[edge*hops]->(dst)`, under the names that GraphFrames gives them."""
+        stem = "_" + "".join(filter(is_named, (src, dst)))
+        while self._stops.intersection(stops := [f"{stem}{i}" for i in range(1, hops)]):
+            stem = f"_{stem}"  # a shared name would make two paths meet
+        self._stops.update(stops)
+        pairs = enumerate(pairwise([src, *stops, dst]), 1)
+        return [(a, edge and f"_{edge}{i}", b) for i, (a, b) in pairs]
+
+    def _add(self, term: Term, at_vertices: dict[str, int], at_edge: int) -> None:
         for part in (term.src, term.edge, term.dst):
             if part == term.edge:
                 self._declare(part, "edge", at_edge)
             elif part in term.ends:
-                self._declare(part, "vertex", start)
+                self._declare(part, "vertex", at_vertices.get(part, at_edge))
         self._terms.append(term)
 
     def _declare(self, name: str, kind: str, at: int) -> None:
@@ -162,10 +188,3 @@ class _Parser:
             f"The pattern has a mistake at character {at + 1}. {complaint}\n"
             f"    {line}\n    {' ' * len(before)}^"
         )
-
-
-def _chain(src: str, edge: str, dst: str, hops: int) -> list[tuple[str, str, str]]:
-    """The edges of `(src)-[edge*hops]->(dst)`, under the names that GraphFrames gives them."""
-    stem = "_" + "".join(filter(is_named, (src, dst)))
-    stops = [src, *(f"{stem}{i}" for i in range(1, hops)), dst]
-    return [(a, edge and f"_{edge}{i}", b) for i, (a, b) in enumerate(pairwise(stops), 1)]
