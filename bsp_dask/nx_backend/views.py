@@ -9,6 +9,7 @@ from collections.abc import Hashable, Iterable, Mapping
 from functools import cached_property
 from itertools import chain
 from typing import Any, Literal, TypeAlias
+from uuid import UUID
 
 import dask.dataframe as dd
 import networkx as nx
@@ -108,12 +109,13 @@ class NetworkXView(View):
         self.original = original
         self.nodes = [*original]
         self.ids = {node: id for id, node in enumerate(self.nodes)}
+        self._is_view = hasattr(original, "_graph")
         self._built: dict[tuple[Any, Parallel], Graph] = {}
         self._integers: dict[Any, bool] = {}
 
     def current(self) -> View:
         """NetworkX does not clear the cache of a subgraph view when the graph behind it changes."""
-        return NetworkXView(self.original) if hasattr(self.original, "_graph") else self
+        return NetworkXView(self.original) if self._is_view else self
 
     def __reduce__(self) -> tuple[Any, ...]:
         """The cache is copied and pickled with the user's graph. None stands for an empty entry."""
@@ -153,7 +155,13 @@ class NetworkXView(View):
             weights, self._integers[weight] = _as_floats(values)
             if (weights != 1).any():
                 edges["weight"] = weights
-        return edges if self.original.is_directed() else edges[src <= dst]
+        if self.original.is_directed():
+            return edges
+        if self._is_view and "weight" in edges:  # the graph behind it may be directed
+            forward, backward = np.lexsort((weights, dst, src)), np.lexsort((weights, src, dst))
+            symmetric = (weights[forward] == weights[backward]).all()
+            decline_unless(symmetric, "needs an undirected edge to weigh the same from both ends")
+        return edges[src <= dst]
 
     def nodes_of(self, ids: Iterable[Any]) -> list[Node]:
         return [self.nodes[id] for id in ids]
@@ -201,7 +209,8 @@ class NativeView(View):
         return weight not in ("src", "dst") and weight in self.original.edges.columns
 
     def nodes_of(self, ids: Iterable[Any]) -> list[Node]:
-        return [*ids]
+        is_uuid = self.original.id_type is UUID  # a column of lists holds them as strings
+        return [UUID(str(id)) for id in ids] if is_uuid else [*ids]
 
     def has_integer_weights(self, weight: Any) -> bool:
         return not self._has(weight) or self.original.edges[weight].dtype.kind in "iu"

@@ -14,6 +14,8 @@ import bsp_dask as bsp
 from bsp_dask.nx_backend import interface
 from tests.nx_backend.support import NAMES, function
 
+LOPSIDED = nx.DiGraph([(0, 1, {"weight": 5}), (1, 0)])
+
 
 def weighted(weight):
     return nx.Graph([(0, 1, {"weight": weight}), (1, 2)])
@@ -26,6 +28,7 @@ def weighted(weight):
         ("pagerank", weighted(float("nan")), {}, "finite"),
         ("pagerank", weighted(None), {}, "not NoneType"),
         ("pagerank", weighted(Fraction(1, 3)), {}, "not Fraction"),
+        ("pagerank", LOPSIDED.to_undirected(as_view=True), {}, "both ends"),
         ("pagerank", weighted(1), {"nstart": {0: 1}}, "nstart"),
         ("pagerank", weighted(1), {"tol": 0}, "tolerance"),
         ("pagerank", weighted(1), {"unknown": 1}, "unknown"),

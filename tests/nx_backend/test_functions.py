@@ -3,9 +3,11 @@
 import subprocess
 import sys
 from pathlib import Path
+from uuid import UUID
 
 import networkx as nx
 import numpy as np
+import pyarrow as pa
 import pytest
 
 import bsp_dask as bsp
@@ -62,6 +64,12 @@ def test_generations_of_a_graph_without_cycles():
     graph = bsp.Graph.from_networkx(nx.DiGraph([(3, 1), (3, 2), (2, 1), (0, 1)]))
     assert [*nx.topological_generations(graph)] == [[0, 3], [2], [1]]
     assert nx.is_directed_acyclic_graph(graph)
+
+
+def test_a_cycle_of_uuids_has_the_nodes_of_the_twin():
+    ids = [UUID(int=1), UUID(int=2)]
+    graph = bsp.Graph(pa.table({"src": ids, "dst": ids[::-1]}))
+    assert [*nx.simple_cycles(graph, length_bound=2)] == [ids]
 
 
 def test_leiden_finds_two_cliques():
