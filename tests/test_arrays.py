@@ -1,4 +1,5 @@
 import sys
+from collections import namedtuple
 from itertools import chain
 from types import ModuleType
 from unittest.mock import patch
@@ -9,6 +10,7 @@ import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from numba.core import event
 
 import bsp_dask as bsp
 from bsp_dask import arrays, scratch
@@ -130,6 +132,16 @@ def test_a_kernel_cannot_write_to_its_input():
 
     with pytest.raises(bsp.ProgramError, match=r"clear.*start with 'out'"):
         clear(values=np.ones(1))
+
+
+def test_arrays_in_tuples_compile_a_kernel_once():
+    Pair = namedtuple("Pair", "values more")
+    add = arrays.kernel(lambda pair: pair.values[1] + pair.more[0][1])
+    plain = np.arange(4)
+    assert add(Pair(plain, (plain,))) == 2
+    with event.install_recorder("numba:compile") as compilations:
+        assert add(Pair(plain[::2], (np.frombuffer(plain.tobytes(), int),))) == 3
+    assert not compilations.buffer
 
 
 CELL = """

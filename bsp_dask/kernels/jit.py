@@ -41,7 +41,7 @@ def kernel(
     """Compile a function with Numba. It may write only to parameters whose names start `out`.
 
     Numba compiles separately for writable, strided and unaligned arrays, and a worker may hold any
-    of these. So every input is passed as a read-only, contiguous and aligned array.
+    of these. So every input array, in a tuple too, is passed read-only, contiguous and aligned.
     """
     compiled = routine(function, check_bounds, cache)
     names = function.__code__.co_varnames[: function.__code__.co_argcount]
@@ -53,9 +53,9 @@ def kernel(
             return compiled(*inputs, **{name: _normalized(name, a) for name, a in named.items()})
         except numba.TypingError as error:
             raise ProgramError(
-                f"Numba cannot compile {function.__name__}. A kernel takes numbers and NumPy "
-                "arrays, writes only to parameters whose names start with 'out', and calls your "
-                f"functions only if they have @bsp.arrays.inline.\n{error}"
+                f"Numba cannot compile {function.__name__}. A kernel takes numbers, NumPy arrays "
+                "and tuples of them, writes only to parameters whose names start with 'out', and "
+                f"calls your functions only if they have @bsp.arrays.inline.\n{error}"
             ) from None
 
     return call
@@ -83,8 +83,10 @@ def read_only(array: np.ndarray) -> np.ndarray:
 
 
 def _normalized(name: str, argument: Any) -> Any:
-    if name.startswith("out") or not isinstance(argument, np.ndarray):
+    if name.startswith("out") or not isinstance(argument, np.ndarray | tuple):
         return argument
+    if isinstance(argument, tuple):  # a named tuple keeps its class
+        return tuple.__new__(type(argument), [_normalized(name, item) for item in argument])
     return read_only(
         argument if argument.flags.c_contiguous and argument.flags.aligned else argument.copy()
     )
