@@ -18,8 +18,9 @@ import numpy as np
 
 from bsp_dask.algorithms.common.emitting import ids_at_once
 from bsp_dask.algorithms.common.parameters import check_count
-from bsp_dask.algorithms.common.programs import empty_lists, unchecked_kernel
-from bsp_dask.arrays import combine_hashes, empty, inline, map_slices, offsets_of, pack, unpack
+from bsp_dask.algorithms.common.programs import empty_lists
+from bsp_dask.algorithms.common.walking import ENDED, choices, walk
+from bsp_dask.arrays import combine_hashes, map_slices, offsets_of, pack, unpack
 from bsp_dask.errors import Error
 from bsp_dask.graph import Graph
 from bsp_dask.pregel import (
@@ -40,11 +41,10 @@ from bsp_dask.pregel import (
 
 MOST = 1_000_000  # the greatest `length` and `walks`
 WALKER_BYTES = 160  # what a walker takes at a hub, with the messages that it causes
-TOGETHER = 256  # walkers that step in turn, so that their cache misses overlap
 
 # A walk's number is `key * walks + i`. Its first vertex is told the key that it has `reached`.
 MOVE = Group(walk="int64", reached="int64")
-WALKER = ENDED = -1  # the `reached` of the walker itself, and the rest of a path after a dead end
+WALKER = -1  # the `reached` of the walker itself
 WALK = {"walk": List(Key)}
 
 
@@ -128,9 +128,9 @@ class RandomWalks(Program):
         """The batch is the whole graph, so a key is a position in it."""
         numbers = self._numbers(v, **chosen)
         paths, streams = self._new_paths(numbers), self._streams(numbers)
-        choices = _choices(v, np.ones(len(v), bool))
+        edges = choices(v, np.ones(len(v), bool))
         map_slices(
-            lambda some: _walk(*choices, streams[some], 1, paths[some]),
+            lambda some: walk(*edges, streams[some], 1, paths[some]),
             np.arange(len(paths) + 1) * self.length,
         )
         self._emit(v, paths.ravel())
@@ -163,9 +163,8 @@ class RandomWalks(Program):
         if step == self.length:
             return
         hops = np.column_stack([at, np.full(len(at), ENDED)])
-        _walk(
-            *_choices(v, np.bincount(at, minlength=len(v)) > 0), self._streams(numbers), step, hops
-        )
+        edges = choices(v, np.bincount(at, minlength=len(v)) > 0)
+        walk(*edges, self._streams(numbers), step, hops)
         moved = hops[:, 1] != ENDED
         numbers, reached = numbers[moved], hops[moved, 1]
         v.send(walk=numbers, reached=reached, keys=numbers // self.walks, sender=0)
@@ -191,70 +190,3 @@ class RandomWalks(Program):
         offsets = np.arange(0, len(paths) + 1, self.length)
         some_ended = (paths[offsets[1:] - 1] == ENDED).any()
         v.emit(walk=pack(offsets, paths, where=paths != ENDED if some_ended else None))
-
-
-def _choices(v: Batch, occupied: np.ndarray) -> tuple[np.ndarray, ...]:
-    """The out-edges for `_walk`, with running sums of the weights at the `occupied` vertices."""
-    edges = v.edges()
-    sums = empty(len(edges) if v.weighted else 0, np.float64)
-    if v.weighted:
-        _running_sums(edges.offsets, edges["weight"], occupied, sums)
-    return edges.offsets, *edges.neighbors, sums
-
-
-@unchecked_kernel
-def _running_sums(
-    offsets: np.ndarray, weights: np.ndarray, occupied: np.ndarray, out: np.ndarray
-) -> None:
-    """Relative to each vertex's heaviest edge, so that no sum overflows or underflows."""
-    for at in range(len(occupied)):
-        if occupied[at]:
-            heaviest = total = 0.0
-            for edge in range(offsets[at], offsets[at + 1]):
-                heaviest = max(heaviest, weights[edge])
-            for edge in range(offsets[at], offsets[at + 1]):
-                total += weights[edge] / heaviest if heaviest else 0.0
-                out[edge] = total
-
-
-@inline
-def _uniform(stream: np.uint64, step: int) -> float:
-    """A float in [0, 1): that output of the generator SplitMix64."""
-    x = stream + np.uint64(step) * np.uint64(0x9E3779B97F4A7C15)
-    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return float(np.int64(x >> np.uint64(11))) * 2.0**-53
-
-
-@unchecked_kernel
-def _walk(
-    offsets: np.ndarray,
-    neighbors: np.ndarray,
-    ends: np.ndarray,
-    sums: np.ndarray,
-    streams: np.ndarray,
-    first_step: int,
-    out_paths: np.ndarray,
-) -> None:
-    """Fill each row from its first column, which is a position in the batch, with keys."""
-    edges = np.empty(TOGETHER, np.int64)
-    for block in range(0, len(streams), TOGETHER):
-        paths = out_paths[block : block + TOGETHER]
-        for column in range(1, paths.shape[1]):
-            for i in range(len(paths)):
-                at, edges[i] = paths[i, column - 1], ENDED
-                if at == ENDED or offsets[at] == offsets[at + 1]:
-                    continue
-                edge, count = offsets[at], offsets[at + 1] - offsets[at]
-                draw = _uniform(streams[block + i], first_step + column - 1)
-                if not len(sums):
-                    edges[i] = edge + int(draw * count)
-                elif sums[edge + count - 1]:
-                    draw *= sums[edge + count - 1]
-                    while count > 1:  # to the first sum above the draw
-                        half = count >> 1
-                        edge, count = edge + half * (sums[edge + half - 1] <= draw), count - half
-                    edges[i] = edge
-            for i in range(len(paths)):
-                if edges[i] != ENDED:
-                    paths[i, column] = neighbors[ends[edges[i]]]

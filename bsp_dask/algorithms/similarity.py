@@ -21,17 +21,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from bsp_dask.algorithms.common import overlaps
 from bsp_dask.algorithms.common.emitting import ids_at_once
 from bsp_dask.algorithms.common.neighbor_lists import (
     distinct_neighbors,
-    greatest,
     order_within,
     ranked,
+    replaced,
+    unpacked,
     weighted_lists,
 )
-from bsp_dask.algorithms.common.overlaps import METRICS, Metric, best_matches, indexed
+from bsp_dask.algorithms.common.overlaps import COSINE, METRICS, Metric
 from bsp_dask.algorithms.common.parameters import OPPOSITE, Direction, check_choice, check_count
-from bsp_dask.arrays import combine_hashes, distinct, empty, owners, pack, take, unpack
+from bsp_dask.arrays import combine_hashes, distinct, empty, owners, pack, take
 from bsp_dask.errors import Error
 from bsp_dask.graph import Graph
 from bsp_dask.pregel import (
@@ -55,6 +57,11 @@ log = logging.getLogger("bsp_dask")
 ITEM_BYTES = 96  # what an item of a fetched list takes, with its copies
 STEPS_AT_ONCE = 2**31  # of the kernel in one task: some seconds
 MANY_SUPERSTEPS = 500  # of those take about an hour
+LISTED = "listed", "listed_weights", "listed_totals"
+SLOW = (
+    "similarity may take hours: {members:,} vertices share the neighbour {vertex!r}. Drop such "
+    "popular neighbours with filter_vertices, or add workers."
+)
 
 
 def similarity(
@@ -117,14 +124,14 @@ def similarity(
     graph.require_weights()
     graph = graph.sized_for(bytes_per_neighbor=2 * ITEM_BYTES)
     top = 0 if top is None or top >= graph.num_vertices else int(top)
-    program = Similarity(metric, top, float(min_similarity), direction, type)
+    program = Similarity(METRICS.index(metric), top, float(min_similarity), direction, type)
     last = run(graph, program, **options)
     return last.emitted.astype(dict.fromkeys(("src", "dst"), last.vertices.index.dtype))
 
 
 @dataclass(frozen=True)
 class Similarity(Program):
-    metric: Metric
+    metric: int  # a position in METRICS
     top: int  # or 0 for all
     min_similarity: float
     direction: Direction
@@ -138,7 +145,7 @@ class Similarity(Program):
         "member_weights": List("float64"),
         "popularity": 0,  # the number of members
         "total": 0.0,  # of the weights, or for cosine of their squares; 0 if it is not compared
-        "scale": 0,  # cosine multiplies the weights by 2**scale, so that their squares are finite
+        "scale": 0,  # cosine multiplies the weights by 2**scale
         "reach": 0,  # the other members of all neighbours, added up
         # The members in the current share.
         "listed": List("int64"),
@@ -168,7 +175,8 @@ class Similarity(Program):
                 left = now["left"]
                 slow = (before - left) * MANY_SUPERSTEPS < need["all_reach"] * shares
                 if left and slow and now["steps"] > STEPS_AT_ONCE and not warned:
-                    warned = _warn_of(room["hub"])
+                    log.warning(SLOW.format_map(room["hub"]))
+                    warned = True
 
     @phase(
         aggregates={
@@ -180,6 +188,7 @@ class Similarity(Program):
         }
     )
     def collect(self, v: Batch, _: None) -> None:
+        """List each vertex's members, and its neighbours if it is compared."""
         compared = np.ones(len(v), bool)
         if self.type is not None:
             types = v.arrow("type").cast(pa.large_string())
@@ -200,71 +209,63 @@ class Similarity(Program):
         aggregates={"kept": Max("int64"), "all_reach": Sum("int64")},
     )
     def weigh(self, v: Batch, _: None) -> None:
-        (offsets, keys), weights = unpack(v["neighbors"]), unpack(v["weights"])[1]
+        """Sort each vertex's neighbours by popularity, and add up its weights."""
+        offsets, keys, weights = unpacked(v["neighbors"], v["weights"])
         neighbors, codes = distinct(keys)
-        popularity, owner = v.ask(neighbors, "popularity"), owners(offsets)
-        v["reach"] = np.bincount(owner, take(popularity - 1, codes), len(v)).astype(np.int64)
+        popularity = v.ask(neighbors, "popularity")
+        reach = np.bincount(owners(offsets), take(popularity - 1, codes), len(v))
+        v["reach"], v["total"] = reach.astype(np.int64), np.diff(offsets)
         order = order_within(offsets, take(ranked(popularity)[1], codes), len(neighbors))
-        v["total"] = np.diff(offsets)
         if v.weighted:
             weights = take(weights, order)
-            if self.metric == "cosine":
-                v["scale"] = -np.frexp(greatest(offsets, weights))[1]
-                weights = np.ldexp(weights, take(v["scale"], owner))
-            # It adds in the order that overlaps do, so equal vertices score exactly 1.
-            terms = weights**2 if self.metric == "cosine" else weights
-            v["total"] = np.bincount(owner, terms, len(v))
-            if not v["total"].max() < np.finfo(float).max / 2:
-                raise Error("The sum of a vertex's weights overflows. Scale the weights down.")
+            v["scale"], weights, v["total"] = overlaps.scaled_totals(self.metric, offsets, weights)
         v["neighbors"], v["weights"] = weighted_lists(v, offsets, take(keys, order), weights)
         v.aggregate(kept=np.minimum(v["reach"], self.top).sum(), all_reach=v["reach"])
 
     @phase(asks=Ask("total", "scale", at="members"))
     def offer(self, v: Batch, _: None, share: int, shares: int, group: int, groups: int) -> None:
-        (offsets, keys), weights = unpack(v["members"]), unpack(v["member_weights"])[1]
+        """List the members that are in this share, and mark the vertices of this group."""
+        offsets, keys, weights = unpacked(v["members"], v["member_weights"])
         members, codes = distinct(keys)
         totals = v.ask(members, "total")
         where = take((totals > 0) & (_dealt(members, shares) == share), codes)
-        if v.weighted and self.metric == "cosine":
+        if v.weighted and self.metric == COSINE:
             weights = np.ldexp(weights, take(v.ask(members, "scale"), codes))
         v["listed"], v["listed_weights"] = weighted_lists(v, offsets, keys, weights, where)
         v["listed_totals"] = pack(offsets, take(totals, codes), where=where)
         v["pending"] = (v["reach"] > 0) & (_dealt(v.keys, groups) == group)
 
     @phase(
-        asks=Ask("listed", "listed_weights", "listed_totals", "popularity", at="neighbors"),
+        asks=Ask(*LISTED, "popularity", at="neighbors"),
         aggregates={"left": Sum("int64"), "steps": Max("int64")},
         emits={"src": Key, "dst": Key, "similarity": "float64"},
     )
     def compare(self, v: Batch, _: None, final: bool) -> None:
+        """Match pending vertices with this share. After the `final` one, emit their matches."""
         todo = np.flatnonzero(v["pending"])
         if not len(todo):
             return
-        offsets, keys = unpack(v["neighbors"])
+        offsets, keys, weights = unpacked(v["neighbors"], v["weights"])
         neighbors, codes = distinct(keys)
-        own = v.keys, v["total"], offsets, codes, unpack(v["weights"])[1]
-        metric, (starts, listed) = METRICS.index(self.metric), unpack(v.ask(neighbors, "listed"))
-        weights = unpack(v.ask(neighbors, "listed_weights"))[1]
-        totals = unpack(v.ask(neighbors, "listed_totals"))[1]
-        lists = indexed(metric, starts, listed, weights, totals, v.ask(neighbors, "popularity"))
-        earlier = *unpack(v["matches"]), unpack(v["scores"])[1]
+        own = overlaps.Vertices(v.keys, v["total"], offsets, codes, weights)
+        lists = unpacked(*(v.ask(neighbors, name) for name in LISTED))
+        candidates = overlaps.candidates_in(self.metric, lists, v.ask(neighbors, "popularity"))
+        earlier = unpacked(v["matches"], v["scores"])
         rows = np.minimum(v["reach"][todo], self.top or v.num_vertices).sum()
         if not self.top:  # the kernel starts a vertex only if there is room for all candidates
-            rows = min(rows, _rows_at_once(v)) + len(lists[-1])
+            rows = min(rows, _rows_at_once(v)) + len(candidates.keys)
         keys, scores = empty(rows, np.int64), empty(rows, np.float64)
-        rules = metric, self.top, self.min_similarity, STEPS_AT_ONCE
+        rules = self.metric, self.top, self.min_similarity, STEPS_AT_ONCE
 
-        found, steps = best_matches(*rules, todo, *own, *earlier, *lists, keys, scores)
+        found, steps = overlaps.best_matches(*rules, todo, own, candidates, earlier, keys, scores)
 
         done, keys, scores = todo[: len(found) - 1], keys[: found[-1]], scores[: found[-1]]
         if final:
             v.emit(src=np.repeat(v.keys[done], np.diff(found)), dst=keys, similarity=scores)
             found, keys, scores = np.zeros_like(found), keys[:0], scores[:0]
-        rows = np.arange(len(v))
-        rows[done] = len(v) + np.arange(len(done))
-        for name, items in {"matches": keys, "scores": scores}.items():
-            v[name] = pa.concat_arrays([v[name], pack(found, items)]).take(rows)
-        v["pending"] = v["pending"] & (rows < len(v))
+        v["matches"] = replaced(v["matches"], done, pack(found, keys))
+        v["scores"] = replaced(v["scores"], done, pack(found, scores))
+        v["pending"] = v["pending"] & (v.keys > v.keys[done[-1]])
         v.aggregate(left=v["reach"][v["pending"]], steps=steps)
 
 
@@ -275,11 +276,3 @@ def _rows_at_once(v: Batch) -> int:
 def _dealt(keys: np.ndarray, count: int) -> np.ndarray:
     """A number below `count` for each key, even if the keys follow a pattern."""
     return combine_hashes(keys, count) % np.uint64(count)
-
-
-def _warn_of(hub: dict[str, Any]) -> bool:
-    log.warning(
-        f"similarity may take hours: {hub['members']:,} vertices share the neighbour "
-        f"{hub['vertex']!r}. Drop such popular neighbours with filter_vertices, or add workers."
-    )
-    return True

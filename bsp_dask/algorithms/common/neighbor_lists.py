@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from bsp_dask.algorithms.common.parameters import Direction
 from bsp_dask.algorithms.common.programs import empty_lists
-from bsp_dask.arrays import group_by, owners, pack, take
+from bsp_dask.arrays import group_by, owners, pack, take, unpack
 from bsp_dask.pregel import Batch
 
 
@@ -43,6 +43,18 @@ def weighted_lists(
     """Two columns of lists. Those of the weights are empty if the graph has none."""
     packed = pack(offsets, weights, where) if v.weighted else empty_lists(v)
     return pack(offsets, keys, where), packed
+
+
+def unpacked(lists: pa.Array, *more: pa.Array) -> tuple[np.ndarray, ...]:
+    """The offsets and items of a column of lists, and the items of those that go with it."""
+    return *unpack(lists), *(unpack(column)[1] for column in more)
+
+
+def replaced(lists: pa.Array, positions: np.ndarray, new: pa.Array) -> pa.Array:
+    """A column of lists, with `new` ones at these positions."""
+    rows = np.arange(len(lists))
+    rows[positions] = len(lists) + np.arange(len(new))
+    return pa.concat_arrays([lists, new]).take(rows)
 
 
 def order_within(offsets: np.ndarray, codes: np.ndarray, count: int) -> np.ndarray:

@@ -10,14 +10,15 @@ and the candidates are numbered so that this overlap scores less and less. The h
 in growing blocks, until no later candidate can be kept.
 """
 
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
 from bsp_dask.algorithms.common.heap import pop, push
 from bsp_dask.algorithms.common.neighbor_lists import greatest, order_within, ranked
 from bsp_dask.algorithms.common.programs import unchecked_kernel
-from bsp_dask.arrays import distinct, inline, take
+from bsp_dask.arrays import distinct, inline, owners, take
+from bsp_dask.errors import Error
 
 Metric = Literal["jaccard", "cosine", "adamic_adar", "common_neighbors"]
 METRICS = get_args(Metric)
@@ -27,15 +28,47 @@ HUB_RATIO = 32
 TINY = 5e-324  # no term is less, so an overlap of 0 marks a candidate that has none
 
 
-def indexed(
-    metric: int,
-    starts: np.ndarray,
-    listed: np.ndarray,
-    weights: np.ndarray,
-    listed_totals: np.ndarray,
-    popularity: np.ndarray,
-) -> tuple[np.ndarray, ...]:
-    """The lists in terms of candidates, which are numbered by total and then by key."""
+class Vertices(NamedTuple):
+    """A batch. Its arrays of weights, like those of `Candidates`, are empty if all are 1."""
+
+    keys: np.ndarray
+    totals: np.ndarray
+    offsets: np.ndarray
+    neighbors: np.ndarray  # positions among the lists of `Candidates`
+    weights: np.ndarray
+
+
+class Candidates(NamedTuple):
+    """A sorted list of candidates for each neighbour. They are numbered by total, then by key."""
+
+    starts: np.ndarray
+    codes: np.ndarray
+    weights: np.ndarray
+    # For each list.
+    heaviest: np.ndarray
+    factors: np.ndarray
+    # For each candidate.
+    keys: np.ndarray
+    totals: np.ndarray
+    next_totals: np.ndarray  # the least total above its own
+
+
+def scaled_totals(metric: int, offsets: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Each vertex's scale, its weights times 2**scale, and their total as the metric needs it."""
+    owner, scales = owners(offsets), np.zeros(len(offsets) - 1, np.int64)
+    if metric == COSINE:  # so that the squares neither overflow nor vanish
+        scales -= np.frexp(greatest(offsets, weights))[1]
+        weights = np.ldexp(weights, take(scales, owner))
+    # It adds in the order that overlaps do, so equal vertices score exactly 1.
+    totals = np.bincount(owner, weights**2 if metric == COSINE else weights, len(scales))
+    if not totals.max() < np.finfo(float).max / 2:
+        raise Error("The sum of a vertex's weights overflows. Scale the weights down.")
+    return scales, weights, totals
+
+
+def candidates_in(metric: int, lists: tuple[np.ndarray, ...], popularity: np.ndarray) -> Candidates:
+    """Number the keys in the neighbours' lists, and sort each list by those numbers."""
+    starts, listed, weights, listed_totals = lists
     keys, codes = distinct(listed)
     totals = np.zeros(len(keys))
     if metric in (JACCARD, COSINE):  # the other metrics do not depend on it
@@ -49,7 +82,8 @@ def indexed(
         weights, heaviest = take(weights, order), greatest(starts, weights)
     if metric == ADAMIC_ADAR:  # a neighbour with one member joins no pair
         factors = 1 / np.log(np.maximum(popularity, 2))
-    return starts, take(codes, order), weights, heaviest, factors, keys, totals, next_totals
+    codes = take(codes, order)
+    return Candidates(starts, codes, weights, heaviest, factors, keys, totals, next_totals)
 
 
 @inline
@@ -81,32 +115,23 @@ def best_matches(
     least: float,
     most_steps: int,
     todo: np.ndarray,
-    # The batch, and its matches among earlier candidates.
-    keys: np.ndarray,
-    totals: np.ndarray,
-    offsets: np.ndarray,
-    neighbors: np.ndarray,
-    weights: np.ndarray,
-    earlier_offsets: np.ndarray,
-    earlier_keys: np.ndarray,
-    earlier_scores: np.ndarray,
-    # What `indexed` gives.
-    starts: np.ndarray,
-    codes: np.ndarray,
-    their_weights: np.ndarray,
-    heaviest: np.ndarray,
-    factors: np.ndarray,
-    their_keys: np.ndarray,
-    their_totals: np.ndarray,
-    next_totals: np.ndarray,
+    vertices: Vertices,
+    candidates: Candidates,
+    earlier: tuple[np.ndarray, ...],
     out_keys: np.ndarray,
     out_scores: np.ndarray,
 ) -> tuple[np.ndarray, np.int64]:
     """The matches of the vertices at `todo`, best first. A `top` of 0 keeps all, in any order.
 
-    It stops early when the outputs are full or `most_steps` are taken. Returns the offsets of the
-    vertices that are done, and the steps. Arrays of weights are empty if all weights are 1.
+    `earlier` has the offsets, keys and scores of the matches among earlier candidates. It stops
+    when the outputs are full or `most_steps` are taken. Returns the offsets of the vertices that
+    are done, and the steps.
     """
+    keys, totals, offsets, neighbors, weights = vertices
+    starts, codes, their_weights, heaviest, factors, their_keys, their_totals, next_totals = (
+        candidates
+    )
+    earlier_offsets, earlier_keys, earlier_scores = earlier
     count = len(their_keys)
     overlaps, touched = np.zeros(count), np.empty(count + 1, np.uint32)
     # The heap holds negated keys, so its least pair is the worst match.
