@@ -35,6 +35,7 @@ from bsp_dask.pregel import (
 
 How = Literal["mean", "sum", "min", "max", "count"]
 Mail = dict[str, np.ndarray]
+TINY = np.finfo(float).smallest_normal  # a product with a smaller weight loses its digits
 
 
 def neighbor_aggregate(
@@ -186,6 +187,12 @@ class Aggregation(Program):
         values, known = mail["value"], v.received | (self.how in ("sum", "count"))
         if self.how == "mean":
             known = mail["weight"] > 0
+            if (odd := known & ((mail["weight"] < TINY) | np.isinf(mail["weight"]))).any():
+                (id,) = v.ids[[odd.argmax()]].tolist()
+                raise Error(
+                    f"The weights of vertex {id!r} add up to {mail['weight'][odd][0]}, which is "
+                    "too extreme for a mean in float64. Scale the weights, or drop such edges."
+                )
             values = (values.T / np.where(known, mail["weight"], 1)).T
         if self.size:
             return pack(np.arange(len(v) + 1) * self.size, values.ravel()), known

@@ -116,6 +116,12 @@ def test_what_has_no_aggregate_is_refused(column, arguments, message):
         bsp.neighbor_aggregate(fan(column), **{"column": "x"} | arguments)
 
 
+@pytest.mark.parametrize("weight", [5e-324, 1e308])
+def test_weights_that_would_make_the_mean_zero_are_refused(weight):
+    with pytest.raises(bsp.Error, match="weights of vertex 0 add up to"):
+        bsp.neighbor_aggregate(fan([0.4, 0.4], weight=[weight] * 3), "x")
+
+
 def test_it_resumes_on_workers(client):
     assert_resumes(bsp.neighbor_aggregate, fan([[1, 8], [3, 2]]), column="x")
 
