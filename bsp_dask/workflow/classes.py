@@ -17,7 +17,7 @@ from typing import Any, get_args, get_origin, get_type_hints
 
 from bsp_dask.errors import SnapshotError
 
-_FIELDS_SET = "__pydantic_fields_set__"
+_FIELDS_SET, _PRIVATE = "__pydantic_fields_set__", "__pydantic_private__"
 
 
 def is_model(kind: Any) -> bool:
@@ -44,8 +44,11 @@ def take_apart(value: Any) -> list[Any]:
     """The arguments of `Classes.rebuild`."""
     kind: Any = type(value)
     state: Any
-    if isinstance(value, Enum):
-        state = value.value if isinstance(value, Flag) else value.name
+    if isinstance(value, Flag):
+        state = value.value
+    elif isinstance(value, Enum):
+        if (state := value.name) not in kind.__members__:
+            raise TypeError(f"{value!r} is not a member that {kind.__name__} declares")
     elif isinstance(value, tuple):
         state = dict(zip(kind._fields, value))
     else:
@@ -54,24 +57,29 @@ def take_apart(value: Any) -> list[Any]:
         for part in parts if isinstance(parts, tuple) else [parts]:
             state |= {k: v for k, v in (part or {}).items() if not _is_derived(kind, k)}
         if is_model(kind):
-            state[_FIELDS_SET] = sorted(value.model_fields_set)  # equal models give equal bytes
-    return [family(kind), kind.__module__, kind.__qualname__, state]
+            state = {name: item for name, item in state.items() if name not in _excluded(kind)}
+            # Sorted, so that equal models give equal bytes.
+            state[_FIELDS_SET] = sorted(value.model_fields_set - _excluded(kind))
+    module, name = kind.__module__, kind.__qualname__
+    is_global = getattr(sys.modules.get(module), name, None) is kind
+    return [family(kind), module, name, state, is_global]
 
 
 class Classes:
     """Finds a class by its stored name: among those that `roots` lead to, or else any loaded one.
 
-    A notebook or a function may define one name many times, and the workflow's own class is meant.
+    A function may define one name many times, and the workflow's own class is meant. But a class
+    that was a global of its module is whichever has that name now, since nodes see that one.
     """
 
     def __init__(self, roots: Iterable[Any] = ()) -> None:
         self._roots = roots
-        self._found: dict[tuple[str, str], type] = {}
+        self._found: dict[tuple[str, str, bool], type] = {}
 
-    def rebuild(self, stored_as: str, module: str, name: str, state: Any) -> Any:
-        if (module, name) not in self._found:
-            self._found[module, name] = self._find(module, name)
-        kind: Any = self._found[module, name]
+    def rebuild(self, stored_as: str, module: str, name: str, state: Any, is_global: bool) -> Any:
+        if (key := (module, name, is_global)) not in self._found:
+            self._found[key] = self._find(*key)
+        kind: Any = self._found[key]
         try:
             if not stored_as or family(kind) != stored_as:
                 raise TypeError(f"it is no {stored_as}")
@@ -87,12 +95,14 @@ class Classes:
                 f"({error!r}). Keep its kind and members, and give a new field a default."
             ) from None
 
-    def _find(self, module: str, name: str) -> type:
+    def _find(self, module: str, name: str, is_global: bool) -> type:
         namesakes = [kind for kind in self._declared if kind.__qualname__ == name]
         # A file's classes are in `__main__` when it is run, and in its module when it is imported.
         found = (
-            [kind for kind in namesakes if kind.__module__ == module]
-            or _loaded(module, name)
+            (is_global and _named(module, name))
+            or [kind for kind in namesakes if kind.__module__ == module]
+            or _named(module, name)
+            or _defined_last(module, name)
             or [kind for kind in namesakes if "__main__" in (module, kind.__module__)]
         )
         if len(found) > 1:
@@ -133,24 +143,26 @@ def _mentioned(hint: Any) -> Iterator[Any]:
             yield from get_type_hints(hint).values()
 
 
-def _loaded(module: str, name: str) -> list[type]:
-    """The class that has the name now, or else the one defined last. No `__getattr__` is called."""
-
-    def matches(kind: Any) -> bool:
-        return _is_class(kind) and kind.__qualname__ == name and kind.__module__ == module
-
+def _named(module: str, name: str) -> list[type]:
+    """The class that has the name now. No `__getattr__` is called."""
     found: Any = sys.modules.get(module)
     for part in name.split("."):
         found = inspect.getattr_static(found, part, None)
-    if matches(found):
-        return [found]
+    return [found] if _has_name(found, module, name) else []
+
+
+def _defined_last(module: str, name: str) -> list[type]:
     todo, seen = [object], set()
     while todo:
-        if matches(kind := todo.pop()):
+        if _has_name(kind := todo.pop(), module, name):
             return [kind]
         todo += [child for child in type.__subclasses__(kind) if id(child) not in seen]
         seen.add(id(kind))
     return []
+
+
+def _has_name(kind: Any, module: str, name: str) -> bool:
+    return _is_class(kind) and kind.__qualname__ == name and kind.__module__ == module
 
 
 def _is_class(value: Any) -> bool:
@@ -162,12 +174,21 @@ def _members(kind: Any) -> dict[str, Any]:
     return {name: item for base in reversed(kind.__mro__) for name, item in vars(base).items()}
 
 
+@lru_cache(maxsize=256)
+def _excluded(model: Any) -> set[str]:
+    """The fields with `exclude=True`, which may be secrets. They come back as their defaults."""
+    names = {name for name, field in model.model_fields.items() if field.exclude}
+    if required := sorted(name for name in names if model.model_fields[name].is_required()):
+        raise TypeError(f"{model.__name__}.{required[0]} has exclude=True, so it needs a default")
+    return names
+
+
 def _is_derived(kind: type, name: str) -> bool:
     return name == "__orig_class__" or type(_members(kind).get(name)) is cached_property
 
 
 def _instance(kind: Any, state: dict[str, Any]) -> Any:
-    """A field that the class has gained takes its default."""
+    """A field or private attribute that the class has gained takes its default."""
     instance, model = object.__new__(kind), is_model(kind)
     fields = kind.model_fields if model else getattr(kind, "__pydantic_fields__", {})
     for name in fields.keys() - state.keys():
@@ -176,6 +197,8 @@ def _instance(kind: Any, state: dict[str, Any]) -> Any:
         state[name] = fields[name].get_default(call_default_factory=True)
     if model:
         state[_FIELDS_SET] = set(state[_FIELDS_SET])
+        for name in kind.__private_attributes__.keys() - (state[_PRIVATE] or {}).keys():
+            state[_PRIVATE] = _private_default(kind, name) | (state[_PRIVATE] or {})
     else:
         state |= {
             field.name: _default(field)
@@ -188,6 +211,14 @@ def _instance(kind: Any, state: dict[str, Any]) -> Any:
         elif name in fields if model else hasattr(instance, "__dict__"):
             vars(instance)[name] = value
     return instance
+
+
+def _private_default(model: Any, name: str) -> dict[str, Any]:
+    attribute = model.__private_attributes__[name]
+    if attribute.default_factory:
+        return {name: attribute.default_factory()}
+    unset = attribute.default is sys.modules["pydantic_core"].PydanticUndefined
+    return {} if unset else {name: attribute.get_default()}
 
 
 def _is_computed(kind: type, name: str) -> bool:

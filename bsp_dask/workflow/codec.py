@@ -31,7 +31,7 @@ from bsp_dask.workflow.types import Interrupt, Send, Stage
 TYPED = 0  # the name of one of `_TYPES`, and its parts
 INSTANCE = 1  # the name of one of the program's classes, and the attributes
 INLINE = 2  # an encoded value
-SHARED = 3  # the hash of a large value
+SHARED = 3  # the first bytes of a large value, and the hashes of the pieces that follow
 ARGUMENT = 4  # the same in a Send. Tasks get copies, so their arguments may be one object.
 
 
@@ -56,7 +56,7 @@ def encode(value: Any, name: str) -> bytes:
 
 
 class Decoder:
-    """`large` has the encoded values that the data refers to, by hash."""
+    """`large` has the pieces of the large values that the data refers to, by hash."""
 
     def __init__(self, classes: Classes, large: Mapping[str, bytes]) -> None:
         self._classes, self._large = classes, large
@@ -72,7 +72,10 @@ class Decoder:
             if data not in self._arguments:
                 self._arguments[data] = self._rebuild(SHARED, data)
             return self._arguments[data]
-        value = self.decode(self._large[data.decode()] if code == SHARED else data)
+        value = self.decode(data)
+        if code == SHARED:
+            head, *hashes = value
+            return self.decode(b"".join([head, *(self._large[digest] for digest in hashes)]))
         if code == TYPED:
             return _BUILDERS[value[0]](*value[1:])
         return self._classes.rebuild(*value) if code == INSTANCE else value

@@ -1,12 +1,12 @@
 """Large values, which a thread stores once however many of its rows hold them.
 
-A key of a state or of an update, and a Send's argument or a key of it, is replaced by its hash when
-it is large. The bytes go into an entry `shared-<number>`, which has no manifest of its own. Each
-manifest lists the shared files that it needs, so `Store.retain` keeps them.
+A key of a state or of an update, and a Send's argument or a key of it, is replaced by the hashes of
+its pieces when it is large. The pieces go into an entry `shared-<number>`, which has no manifest of
+its own. Each manifest lists the shared files that it needs, so `Store.retain` keeps them.
 """
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -20,6 +20,7 @@ from bsp_dask.workflow.types import Send, Stage
 
 FORMAT = 2  # format 1 had no shared values, and no classes of the program's
 LARGE = 4096  # bytes
+HEAD = 16  # these bytes hold a value's length, which changes as it grows, so they are in no piece
 FILE_SIZE = 2**20  # a file is kept while any value in it is needed, so few share one
 
 _COLUMNS = pa.schema({"key": pa.string(), "value": pa.large_binary()})
@@ -28,7 +29,7 @@ _COLUMNS = pa.schema({"key": pa.string(), "value": pa.large_binary()})
 class Row(NamedTuple):
     key: str
     data: bytes
-    hashes: set[str]  # of the large values that it refers to
+    hashes: set[str]  # of the pieces that it refers to
 
 
 class Tables:
@@ -51,6 +52,7 @@ class Tables:
 
     def write(self, entry: str, content: dict[str, Any], **tables: list[Row]) -> Manifest:
         """Commit an entry. A row that was made before it and is not in it cannot be written."""
+        self.store.check_claim()  # a run that outlives its thread's deletion must leave no file
         hashes = set().union(*(row.hashes for rows in tables.values() for row in rows))
         new = {h: data for h, data in self._unwritten.items() if h in hashes}
         home = "shared-" + entry.partition("-")[2]
@@ -115,12 +117,22 @@ class _Splitter:
             if len(data) < LARGE:
                 self._parts[key] = Part(INLINE, data)
             else:
-                self.large[digest := hashlib.sha256(data).hexdigest()] = data
-                self._parts[key] = Part(code, digest.encode())
+                pieces = [(hashlib.sha256(piece).hexdigest(), piece) for piece in _pieces(data)]
+                self.large.update(pieces)
+                self._parts[key] = Part(code, encode([data[:HEAD], *(h for h, _ in pieces)], name))
         return self._parts[key]
 
     def _entries(self, values: Any, name: str, code: int) -> dict[Any, Any]:
         return {key: self.part(item, f"{name}[{key!r}]", code) for key, item in values.items()}
+
+
+def _pieces(data: bytes) -> Iterator[bytes]:
+    """Cut at falling powers of two, so a list or text that grows keeps most of its few pieces."""
+    start = HEAD
+    while left := len(data) - start:
+        size = left if left < LARGE else 1 << (left.bit_length() - 1)
+        yield data[start : start + size]
+        start += size
 
 
 def _groups(values: dict[str, bytes]) -> list[dict[str, bytes]]:

@@ -67,7 +67,7 @@ def decode(data, *declared):
 
 
 def stored(module, name, family="dataclass"):
-    instance = msgpack.packb([family, module, name, {}])
+    instance = msgpack.packb([family, module, name, {}, True])
     return msgpack.packb(msgpack.ExtType(INSTANCE, instance))
 
 
@@ -101,6 +101,46 @@ def test_a_new_field_needs_a_default(define):
         decode(data, define(y=declare()))
     with pytest.raises(SnapshotError, match="several classes"):
         decode(data, old, new)
+
+
+def test_a_new_private_attribute_takes_its_default():
+    class New(pydantic.BaseModel):
+        _count: int = 3
+        _seen: list = pydantic.PrivateAttr(default_factory=list)
+        _unset: int
+
+    New.__qualname__ = "Row"
+    assert decode(encode(pydantic.create_model("Row")(), "it"), New) == New()
+
+
+def test_an_excluded_field_is_not_stored():
+    login = pydantic.create_model("Login", key=(str, pydantic.Field("", exclude=True)))
+    assert b"secret" not in (data := encode(login(key="secret"), "it"))
+    assert decode(data, login) == login()
+    login = pydantic.create_model("Login", key=(str, pydantic.Field(exclude=True)))
+    with pytest.raises(SnapshotError, match=r"Login\.key.*default"):
+        encode(login(key="secret"), "it")
+
+
+def test_a_member_that_could_not_be_found_again_is_refused():
+    class Open(enum.Enum):
+        KNOWN = 1
+
+        @classmethod
+        def _missing_(cls, value):
+            member = object.__new__(cls)
+            member._name_, member._value_ = "OTHER", value
+            return member
+
+    with pytest.raises(SnapshotError, match=r"OTHER.*not a member"):
+        encode(Open(2), "it")
+
+
+def test_a_redefined_global_is_the_class_that_nodes_see(monkeypatch):
+    monkeypatch.setitem(sys.modules, "notebook", notebook := ModuleType("notebook"))
+    old, notebook.Color = (enum.Enum("Color", "RED", module="notebook") for _ in range(2))
+    assert decode(encode(notebook.Color.RED, "it"), old) is notebook.Color.RED
+    assert decode(encode(old.RED, "it"), old) is old.RED
 
 
 def test_a_stored_name_imports_nothing_and_calls_nothing(monkeypatch):

@@ -16,6 +16,7 @@ from bsp_dask.workflow import (
     START,
     Command,
     InMemorySaver,
+    MessagesState,
     ParquetSaver,
     Send,
     StateGraph,
@@ -58,6 +59,32 @@ def test_a_large_value_is_stored_once_in_states_updates_sends_and_subgraphs(sche
     history = [past.values.get("big") for past in app.get_state_history(THREAD)]
     assert history == [[BIG], [BIG], [BIG], None]
     assert SIZE < size(tmp_path) < 1.3 * SIZE
+
+
+def test_a_growing_chat_is_not_stored_again_at_every_turn():
+    texts, saver = [random.Random(n).randbytes(4000).hex() for n in range(40)], InMemorySaver()
+    graph = StateGraph(MessagesState).add_node("listen", lambda _: None).add_edge(START, "listen")
+    app = graph.compile(saver)
+    for text in texts:
+        app.invoke({"messages": text}, THREAD)
+    assert sum(map(len, saver._threads["t"].values())) < 10 * sum(map(len, texts))  # not 20 times
+    saver.prune(["t"])
+    assert [message.content for message in app.get_state(THREAD).values["messages"]] == texts
+
+
+@pytest.mark.parametrize("length", [4092, 4093, 4109, 4110, 8205, 3 * 4096 + 13])
+def test_a_value_may_end_anywhere_in_a_piece_and_repeat_one(length):
+    app = looping(step, 1).compile(InMemorySaver())
+    app.invoke({"big": bytes(length), "n": 0}, THREAD)
+    assert app.get_state(THREAD).values["big"] == bytes(length)
+
+
+def test_a_run_leaves_nothing_in_a_thread_that_was_deleted_under_it(tmp_path):
+    saver = ParquetSaver(tmp_path)
+    app = looping(lambda _: saver.delete_thread("t") or {"big": BIG}, 1).compile(saver)
+    with pytest.raises(SnapshotError, match="emptied"):
+        app.invoke({"n": 0}, THREAD)
+    assert not list(tmp_path.iterdir())
 
 
 def test_an_unchanged_value_is_not_encoded_again(monkeypatch):
