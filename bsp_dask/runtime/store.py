@@ -164,11 +164,12 @@ class Store:
         self._delete(sorted(stale, key=lambda path: (not path.endswith(".json"), path)))
 
     def release(self) -> None:
-        """Give up the claim, and remove a local folder if nothing else is in it."""
+        """Give up the claim, and remove the local folders that hold no file."""
         self._delete([_OWNER])
         if isinstance(self.fs, LocalFileSystem):
-            with suppress(OSError):
-                self.fs.rmdir(self.root)
+            for folder, _, _ in os.walk(self.root, topdown=False):  # a kill leaves empty ones
+                with suppress(OSError):
+                    os.rmdir(folder)
 
     def _delete(self, paths: list[str]) -> None:
         for path in paths:

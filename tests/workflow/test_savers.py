@@ -139,6 +139,8 @@ def test_pruning_keeps_what_resuming_needs_and_deleting_keeps_nothing(tmp_path, 
     assert size(tmp_path) < SIZE / 10
     asyncio.run(saver.adelete_thread("t"))
     assert (app.get_state(THREAD).values, len(list(app.get_state_history(other)))) == ({}, 2)
+    for folder in tmp_path.iterdir():
+        (folder / "state-00000009-0123456789abcdef/values").mkdir(parents=True)  # as a kill leaves
     saver.prune([7], strategy="delete")
     assert not list(tmp_path.iterdir())
     assert not list(app.get_state_history(other))
