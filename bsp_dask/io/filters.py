@@ -121,9 +121,8 @@ def _joined_condition(columns: Collection[str], item: Any) -> Comparison:
                 f"The condition {item!r} lists {column}, which looks like a column, but `in` takes "
                 "only values. Put text in quotes, and compare two columns with == or !=."
             )
-    for value in condition.values:
-        is_quoted = isinstance(item, str) and f"'{value}'" in item
-        if isinstance(value, str) and value in columns and not is_quoted:
+    for value in (each for each in condition.values if isinstance(each, str) and each in columns):
+        if not (isinstance(item, str) and f"'{value}'" in item):
             raise Error(
                 f"In the condition {item!r}, {value} could be a column or text. Give the condition "
                 f"as a string, with `{value}` for the column or '{value}' for the text."
