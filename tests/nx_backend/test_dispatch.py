@@ -36,6 +36,7 @@ def weighted(weight):
         ("closeness_centrality", weighted(1), {"distance": lambda *_: 1}, "not a function"),
         ("betweenness_centrality", weighted(1), {"k": 2}, "samples"),
         ("strongly_connected_components", nx.DiGraph([(0, 1)]), {}, "order"),
+        ("leiden_communities", weighted(1), {"max_level": 1}, "max_level"),
         ("core_number", nx.DiGraph([(0, 1), (1, 0)]), {}, "opposite"),
         ("jaccard_coefficient", nx.Graph([(0, 0), (0, 1)]), {}, "loops"),
     ],

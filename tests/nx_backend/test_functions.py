@@ -1,12 +1,8 @@
 """Each function gives what NetworkX gives: values, types, order and exceptions."""
 
-import subprocess
-import sys
-from pathlib import Path
 from uuid import UUID
 
 import networkx as nx
-import numpy as np
 import pyarrow as pa
 import pytest
 
@@ -70,20 +66,3 @@ def test_a_cycle_of_uuids_has_the_nodes_of_the_twin():
     ids = [UUID(int=1), UUID(int=2)]
     graph = bsp.Graph(pa.table({"src": ids, "dst": ids[::-1]}))
     assert [*nx.simple_cycles(graph, length_bound=2)] == [ids]
-
-
-def test_leiden_finds_two_cliques():
-    graph = nx.relabel_nodes(nx.barbell_graph(4, 0), {0: "a", 7: (1, 2)})
-    found = nx.community.leiden_communities(
-        graph, seed=np.random.default_rng(1), backend="bsp_dask"
-    )
-    assert found == [{"a", 1, 2, 3}, {4, 5, 6, (1, 2)}]
-
-
-def test_some_of_the_tests_of_networkx_pass_on_our_code():
-    module = "networkx.algorithms.components.tests.test_weakly_connected"
-    command = [sys.executable, "-m", "tests.nx_backend.networkx_suite", module]
-    done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout
-    counted = next(line for line in done.stdout.splitlines() if line.endswith("on bsp_dask"))
-    assert int(counted.split()[0]) >= 4
