@@ -19,7 +19,7 @@ REAL = {
     "ca-GrQc": ("graphs/ca-GrQc.txt", {}),
 }
 MARGIN = 0.005  # of modularity
-SLOW = 10  # seconds. A graph on which igraph takes longer is measured once.
+SLOW = 20  # seconds. A graph on which igraph takes longer is measured once.
 
 
 def load(name):
@@ -54,7 +54,7 @@ def turns(graph, repeats):
             return
 
 
-def leiden(repeats, names=("rmat-20", "grid-500", *REAL)):
+def leiden(repeats, names=("rmat-18", "grid-500", *REAL)):
     columns = "ours (s)", "igraph (s)", "ratio", "target", "modularity", "igraph's", "target"
     table = Table("Leiden beside igraph, on threads, compute alone", "graph", *columns)
     bsp.leiden(load("rmat-8")).compute()  # compiles the kernels

@@ -76,7 +76,7 @@ def leiden(graph: Graph, *, resolution: float = 1.0, seed: int = 0, **options: A
 
 @dataclass(frozen=True)
 class Leiden(Louvain):
-    search = Search(first_levels=(0, 1000, 2000), min_share=0.05, min_gain=3e-4, leaving=True)
+    search = Search(first_levels=(0, 1000, 2000), min_share=0.01, min_gain=3e-4, leaving=True)
     # A node's part is its `component`.
     state = Louvain.state | {
         "unrefined": Key,  # the node's community, which outlasts the contraction

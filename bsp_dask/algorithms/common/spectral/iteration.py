@@ -5,7 +5,7 @@ one task runs the same phases on it, in a single superstep.
 """
 
 import math
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
@@ -13,7 +13,7 @@ import numpy as np
 
 from bsp_dask.algorithms.common.parameters import check_count
 from bsp_dask.algorithms.common.programs import unchecked_kernel
-from bsp_dask.errors import Error
+from bsp_dask.errors import Error, NotConverged
 from bsp_dask.pregel import Batch, Call, Master, Max, Program, Sum, phase
 
 MAX_ITERATIONS = 10_000
@@ -66,15 +66,16 @@ class Iteration(Program):
     def master(self) -> Master:
         totals = yield Call(self.measure)
         if totals.small and totals.aggregates["items"] <= SERIAL_ITEMS:
-            yield Call(self.solve)
+            if failure := (yield Call(self.solve)).aggregates["failure"]:
+                raise NotConverged(failure)
         elif totals.active:
             yield from self.iterate(totals.aggregates["heaviest"])
 
     def iterate(self, heaviest: float) -> Master:
         raise NotImplementedError
 
-    def numbered_iterations(self) -> Iterator[int]:
-        yield from range(1, (MAX_ITERATIONS if self.iterations is None else self.iterations) + 1)
+    def numbered_iterations(self) -> range:
+        return range(1, (MAX_ITERATIONS if self.iterations is None else self.iterations) + 1)
 
     def multiply(self, v: Batch, values: Any, direction: Literal["out", "in"] = "out") -> None:
         """The next phase receives the weighted sums of the values, times `scale_of(heaviest)`."""
@@ -105,10 +106,13 @@ class Iteration(Program):
     def divide(self, v: Batch, _: None, column: str, norm: float) -> None:
         v[column] = v[column] / norm
 
-    @phase(serial=True)
+    @phase(serial=True, aggregates={"failure": Max("string")})
     def solve(self, v: Batch, _: None) -> None:
         graph = _WholeGraph(v, {name: v[name] for name in self.state}, self.aggregators)
-        graph.run(self, self.iterate(v.aggregates["heaviest"]))
+        try:
+            graph.run(self, self.iterate(v.aggregates["heaviest"]))
+        except NotConverged as error:  # for the master to raise: a worker would log a traceback
+            v.aggregate(failure=str(error))
         for name, values in graph.columns.items():
             v[name] = values
 

@@ -54,8 +54,9 @@ class PowerIteration(Iteration):
         for iteration in self.numbered_iterations():
             before, norm = norm, (yield from self.product())["norm"]
             slow = iteration > QUICK
-            motion = {"step": self.steps[slow], "momentum": streak / (streak + 3)}
-            update = Call(self.update, norm=norm, anchor=convergence.needs_anchor, **motion)
+            step, momentum = self.steps[slow], streak / (streak + 3)
+            anchor = convergence.needs_anchor
+            update = Call(self.update, norm=norm, step=step, momentum=momentum, anchor=anchor)
             totals = (yield update).aggregates
             streak = streak + 1 if slow and self.symmetric and totals["slope"] > 0 else 0
             # Without symmetry, a score that is too small to show in the change may yet dominate.
