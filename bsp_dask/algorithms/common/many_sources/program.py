@@ -2,7 +2,7 @@
 
 If the graph fits in one task, that task's threads share the sources of a round. In a long run on a
 cluster, each partition gets a copy of the graph and takes a share instead. The work that a round
-took sets the size of the next, so there is a barrier every few seconds.
+took sets the size of the next, so there is a barrier about every ten seconds.
 
 Otherwise each vertex holds a list of its distances from the round's sources, as many as the memory
 allows. Bellman-Ford lowers them, one hop in each superstep. The limit for one task rises as
@@ -50,7 +50,7 @@ from bsp_dask.pregel import (
 )
 
 # The CPU time of the first round at most, and of later rounds for each core.
-FIRST_SECONDS, ROUND_SECONDS = 2.0, 5.0
+FIRST_SECONDS, ROUND_SECONDS = 4.0, 10.0
 # A round has at most this many times the sources of the one before, which may have been lucky.
 GROWTH = 16
 

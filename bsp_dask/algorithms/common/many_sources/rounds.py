@@ -8,8 +8,9 @@ import numpy as np
 from bsp_dask.algorithms.common.many_sources.searches import Adjacency
 from bsp_dask.pregel import Totals
 
-# CPU time for a step, which is one search's visit to a vertex or an edge.
-STEP_SECONDS, WEIGHTED_STEP_SECONDS, PARTITIONED_STEP_SECONDS = 6e-9, 25e-9, 50e-9
+# CPU time for a step, which is one search's visit to a vertex or an edge. It is about half of this
+# on a graph with hubs, and twice this on a large random one, whose steps miss the cache.
+STEP_SECONDS, WEIGHTED_STEP_SECONDS, PARTITIONED_STEP_SECONDS = 12e-9, 50e-9, 50e-9
 # What a thread's searches take for each vertex, and an emitted row with its copies.
 SEARCH_BYTES, ROW_BYTES = 128, 128
 # In partitions: the most sources of a round, and what each takes for a vertex or a neighbour.
