@@ -13,10 +13,14 @@ import warnings
 from importlib.metadata import version
 
 from benchmarks import (
+    centrality,
+    features,
     ids,
     incremental,
     jobs,
+    leiden,
     networkit_peer,
+    patterns,
     scale,
     shapes,
     splink_peer,
@@ -37,6 +41,10 @@ SECTIONS = {
     "scipy": jobs.beside_scipy,
     "igraph": jobs.beside_igraph,
     "networkit": networkit_peer.beside_networkit,
+    "centrality": centrality.many_sources,
+    "leiden": leiden.leiden,
+    "patterns": patterns.patterns,
+    "features": features.features,
     "splink": splink_peer.beside_splink,
     "graphx": jobs.beside_graphx,
     "first-call": jobs.first_call,
