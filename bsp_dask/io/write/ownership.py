@@ -1,8 +1,8 @@
 """Telling a file that we wrote from anyone else's.
 
-Parquet has a mark in its metadata. Text has no room for one. A table of vertices is known by its
-header, which begins with the quoted id. Any other text gets a receipt: an empty hidden file beside
-it, whose name has a fingerprint of the content.
+Parquet has a mark in its metadata. Text has no room for one. A CSV or TSV table of vertices is known
+by its header, which begins with the quoted id. Any other text gets a receipt: an empty hidden file
+beside it, whose name has a fingerprint of the content.
 """
 
 import re
@@ -19,14 +19,13 @@ from bsp_dask.runtime.storage import fingerprint, put
 MARK = b"bsp_dask"  # in the metadata of the Parquet files that we write
 
 
-def is_ours(file: File, is_text: bool) -> bool:
+def is_ours(file: File, is_text: bool, has_header: bool) -> bool:
     if not file.fs.isfile(file.path):
         return False
     if file.fs.size(file.path) == 0:
         return True
     if is_text:
-        _, head = next(Span(file, "latin-1").blocks(1), (0, ""))
-        return bool(re.match(r'"id"[,\t\n]', head)) or file.fs.exists(_receipt(file, file.path))
+        return file.fs.exists(_receipt(file, file.path)) or (has_header and _starts_with_id(file))
     with file.open() as stream:
         try:
             return MARK in (pq.read_schema(stream).metadata or {})
@@ -45,6 +44,11 @@ def replacing_text(file: File, new: str, columns: list[str]) -> Iterator[None]:
     if old and old != receipt:
         with suppress(FileNotFoundError):
             file.fs.rm_file(old)
+
+
+def _starts_with_id(file: File) -> bool:
+    _, head = next(Span(file, "latin-1").blocks(1), (0, ""))
+    return bool(re.match(r'"id"[,\t\n]', head))
 
 
 def _receipt(file: File, content: str) -> str:

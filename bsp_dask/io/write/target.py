@@ -205,7 +205,8 @@ def _require_replaceable(target: Target) -> None:
         )
     _require_folder_of(target, re.escape(PART))
     if fs.exists(target.file):
-        _require_consent(target, target.file, is_ours(File(fs, target.file), target.is_text))
+        ours = is_ours(File(fs, target.file), target.is_text, target.has_header)
+        _require_consent(target, target.file, ours)
     else:
         _read.discard(identity(fs, target.file))
 

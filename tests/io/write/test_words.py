@@ -27,6 +27,16 @@ def test_an_id_comes_first_and_the_file_can_be_replaced(tmp_path):
     assert text == b"0 9223372036854775807 -1\n1 3 4\n"
 
 
+def test_only_our_own_text_is_replaced(tmp_path):
+    ours, theirs = tmp_path / "walks.txt", tmp_path / "table.txt"
+    write(lists([["a\0b"]]), ours)
+    write(lists([["c"]]), ours, overwrite=True)
+    assert ours.read_text() == "c\n"
+    theirs.write_text('"id"\t"name"\n1\t"ann"\n')  # as R's write.table does
+    with pytest.raises(Error, match="never overwritten"):
+        write(lists([["c"]]), theirs, overwrite=True)
+
+
 @pytest.mark.parametrize("row", [["New York"], ["a\nb"], ["a\xa0b"], [""], [None], None])
 def test_what_would_be_read_as_other_words_is_refused(tmp_path, row):
     with pytest.raises(Error, match="separates values by spaces"):
