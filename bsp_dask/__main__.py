@@ -6,11 +6,10 @@ import gc
 def main() -> None:
     # What the libraries create on import lives until the process ends. Searching it for garbage
     # would take a third of the time to start, and slow every later collection and the exit.
+    # A command freezes those objects and enables collection once it has imported what it needs.
     gc.disable()
     from bsp_dask import cli
 
-    gc.freeze()
-    gc.enable()
     cli.main()
 
 

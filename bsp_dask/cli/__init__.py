@@ -4,10 +4,8 @@ from typing import Any
 
 import click
 
+from bsp_dask.cli.commands import info, run, snapshots
 from bsp_dask.cli.exits import exit_codes
-from bsp_dask.cli.info import info
-from bsp_dask.cli.run import run
-from bsp_dask.cli.snapshots import snapshots
 
 __all__ = ["main"]
 

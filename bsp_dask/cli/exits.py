@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import threading
 import traceback
 from collections.abc import Iterator
@@ -10,13 +11,12 @@ from typing import Any, NoReturn
 
 import click
 
-from bsp_dask import scratch
-from bsp_dask.cli.programs import MODULE
-from bsp_dask.cli.terminal import say
 from bsp_dask.errors import Error
 
 INTERRUPTED, TERMINATED = 128 + signal.SIGINT, 128 + signal.SIGTERM
 GRACE_SECONDS = 2
+# The module that a user's file runs as. The file's own name may be that of a library.
+MODULE = "__program__"
 
 
 @contextmanager
@@ -34,13 +34,19 @@ def exit_codes() -> Iterator[None]:
             _leave(TERMINATED)
         raise
     except Error as error:
-        say("\n".join([f"Error: {error}", *getattr(error, "__notes__", ())]), "red")
+        _say("\n".join([f"Error: {error}", *getattr(error, "__notes__", ())]), "red")
         raise SystemExit(2) from None
     except Exception as error:
-        say(_traceback(error))
+        _say(_traceback(error))
         raise SystemExit(1) from None
     finally:
         signal.signal(signal.SIGTERM, before)
+
+
+def _say(message: str, style: str = "") -> None:
+    from bsp_dask.cli.terminal import say  # imports Dask, which `--help` does without
+
+    say(message, style)
 
 
 def _terminate(number: int, frame: Any) -> NoReturn:
@@ -57,7 +63,8 @@ def _leave(code: int) -> NoReturn:
 
 def _exit_now(code: int) -> NoReturn:
     try:
-        scratch.remove_all()
+        if scratch := sys.modules.get("bsp_dask.scratch"):  # or else there are no files
+            scratch.remove_all()
     finally:
         os._exit(code)
 

@@ -7,8 +7,10 @@ from typing import Any, get_args
 
 import click
 
-from bsp_dask.graph.build.ranges import Missing
-from bsp_dask.graph.merging import How
+from bsp_dask.cli.declarations import declared
+
+Missing = declared("bsp_dask.graph.build.ranges", "Missing")
+How = declared("bsp_dask.graph.merging", "How")
 
 
 class Flag(click.Option):

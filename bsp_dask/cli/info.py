@@ -1,13 +1,12 @@
 """`bsp-dask info`: how an input is read, and what is in it."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
-import click
 import numpy as np
 import pandas as pd
 
-from bsp_dask.cli import flags
 from bsp_dask.cli.cluster import computing
 from bsp_dask.cli.reading import read, size_of
 from bsp_dask.cli.terminal import busy, say, show, show_table
@@ -18,13 +17,7 @@ from bsp_dask.runtime.wording import counted
 BAR = 40
 
 
-@click.command(
-    cls=flags.SectionedCommand,
-    params=[flags.INPUT, *flags.READING, *flags.CLUSTER, *flags.STORAGE],
-    options_metavar="[FLAGS]",
-)
-def info(**values: Any) -> None:
-    """Show how a graph is read, its size and its degrees."""
+def show_info(values: Mapping[str, Any]) -> None:
     with computing(values["workers"], values["scheduler"], values["memory"], say):
         graph = read(values)
         with busy("Counting"):

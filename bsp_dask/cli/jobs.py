@@ -1,21 +1,33 @@
-"""What `run` can run: an algorithm of the library, or a user's program."""
+"""The algorithms that `run` can run. Nothing imports one until its job starts."""
 
-import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from importlib import import_module
 from types import MappingProxyType
-from typing import Any, get_type_hints
+from typing import TYPE_CHECKING, Any
 
-import dask.dataframe as dd
+from bsp_dask.cli.declarations import REQUIRED, Declaration, declared
+from bsp_dask.cli.parameters import is_frame, is_table, sections_of
 
-from bsp_dask import algorithms
-from bsp_dask.cli.parameters import is_table, sections_of
-from bsp_dask.graph import Graph
-from bsp_dask.pregel import Key, Program, run
-from bsp_dask.pregel.model.program import phases_of
-from bsp_dask.pregel.model.types import Field
+if TYPE_CHECKING:
+    import dask.dataframe as dd
 
 Keywords = Mapping[str, Any]
+
+# The sections of `run --help`. An algorithm that is in none is listed under "Other".
+QUESTIONS = {
+    "Who matters?": "pagerank degrees eigenvector katz hits betweenness closeness harmonic",
+    "Which records are the same entity?": "connected-components threshold-clusters "
+    "best-link-clusters stable-labels label-changes cluster-metrics",
+    "Which communities are there?": "leiden louvain label-propagation semi-clustering",
+    "How far is it, and by which route?": "shortest-paths bfs distances",
+    "Where is the graph dense, and where is it fragile?": "triangles clustering core-number "
+    "bridges spanning-forest",
+    "What depends on what?": "topological-levels strongly-connected-components",
+    "Where does a pattern occur?": "find cycles",
+    "What goes with what?": "similarity bipartite-matching",
+    "What can a model learn from?": "neighbor-aggregate random-walks",
+}
 
 # What algorithms call an index, or a column of their rows, that may hold ids.
 _ID_INDEXES = ("id", "component", "community")
@@ -24,7 +36,7 @@ _ID_COLUMNS = ("src", "dst", "source", "target")
 
 @dataclass(frozen=True)
 class Result:
-    table: dd.DataFrame
+    table: "dd.DataFrame"
     computed: list[str]  # the columns that did not come with the input
     ids: Sequence[str] = ()  # the index and columns that say which vertices a row is about
     aggregates: Keywords = field(default_factory=dict)
@@ -32,18 +44,23 @@ class Result:
 
 @dataclass(frozen=True)
 class Algorithm:
-    definition: Callable[..., dd.DataFrame]
+    declaration: Declaration
     emits = False
     # --column and --where are for reading the edges.
     flag_names = MappingProxyType({"column": "vertex-column", "where": "match-where"})
 
     @property
+    def definition(self) -> Callable[..., "dd.DataFrame"]:
+        name = self.declaration.name
+        return getattr(import_module(f"bsp_dask.algorithms.{name}"), name)
+
+    @property
     def tables(self) -> list[str]:
         """The tables of labels that it takes in place of a graph."""
-        hints = get_type_hints(self.definition)
-        parameters = inspect.signature(self.definition).parameters.values()
-        required = [each.name for each in parameters if each.default is each.empty]
-        return [] if Graph in hints.values() else [n for n in required if is_table(hints.get(n))]
+        hints, defaults = self.declaration.hints, self.declaration.defaults
+        if "graph" in defaults:
+            return []
+        return [name for name in defaults if defaults[name] is REQUIRED and is_table(hints[name])]
 
     @property
     def skipped(self) -> int:
@@ -52,7 +69,7 @@ class Algorithm:
 
     @property
     def gives_routes(self) -> bool:
-        return "predecessor" in sections_of(self.definition).get("Returns", "")
+        return "predecessor" in sections_of(self.declaration).get("Returns", "")
 
     def compute(self, inputs: list[Any], arguments: Keywords, options: Keywords) -> list[Result]:
         table = self.definition(*inputs, **arguments, **options)
@@ -61,40 +78,21 @@ class Algorithm:
         return [Result(table, [*table.columns], ids)]
 
 
-@dataclass(frozen=True)
-class UsersProgram:
-    definition: type[Program]
-    tables = ()
-    skipped = 0
-    gives_routes = False
-    flag_names = MappingProxyType[str, str]({})
-
-    @property
-    def emits(self) -> Mapping[str, Field]:
-        return next((each.emits for each in phases_of(self.definition).values() if each.emits), {})
-
-    def compute(self, inputs: list[Any], arguments: Keywords, options: Keywords) -> list[Result]:
-        """The vertices, and then the emitted rows if it has any."""
-        program = self.definition(**arguments)
-        last = run(inputs[0], program, **options)
-        vertices = last.vertices.drop(columns="halted")
-        results = [Result(vertices, [*program.state], ["id"], last.aggregates)]
-        keys = [name for name, column in self.emits.items() if column.type is Key]
-        return [*results, Result(last.emitted, [], keys)] if self.emits else results
-
-
-Runnable = Algorithm | UsersProgram
-
-
 def library() -> dict[str, Algorithm]:
-    """The functions from a graph or labels to a frame, by their names on the command line."""
-    members = {name: getattr(algorithms, name) for name in sorted(algorithms.__all__)}
-    return {name.replace("_", "-"): Algorithm(f) for name, f in members.items() if _is_algorithm(f)}
+    """Every algorithm, by its name on the command line."""
+    return {name: job for name in _files() if (job := algorithm(name))}
 
 
-def _is_algorithm(member: Any) -> bool:
-    if not inspect.isfunction(member):
-        return False
-    hints = get_type_hints(member)
-    first = hints.get(next(iter(inspect.signature(member).parameters), ""))
-    return (first is Graph or is_table(first)) and hints.get("return") is dd.DataFrame
+def algorithm(name: str) -> Algorithm | None:
+    """The function of that name, if it leads from a graph or labels to a frame."""
+    if not (stem := _files().get(name.replace("_", "-"))):
+        return None
+    job = Algorithm(declared(f"bsp_dask.algorithms.{stem}", stem))
+    takes_input = job.tables or "graph" in job.declaration.defaults
+    return job if takes_input and is_frame(job.declaration.hints["return"]) else None
+
+
+def _files() -> dict[str, str]:
+    """Each function of `bsp_dask.algorithms` has a file of its own name."""
+    stems = sorted(declared("bsp_dask.algorithms", "__all__"))
+    return {stem.replace("_", "-"): stem for stem in stems}

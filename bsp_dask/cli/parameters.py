@@ -2,6 +2,7 @@
 
 import enum
 import inspect
+import os
 import re
 import types
 from collections.abc import Callable, Collection, Mapping
@@ -10,12 +11,12 @@ from dataclasses import dataclass
 from datetime import date, datetime
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, Union, get_args, get_origin
 from uuid import UUID
 
 import click
 
-from bsp_dask.algorithms.common.labels import Labels
+from bsp_dask.cli.declarations import REQUIRED, Declaration
 from bsp_dask.cli.flags import Flag
 from bsp_dask.errors import Error
 
@@ -80,24 +81,22 @@ class Parameter(Flag):
 
 
 def parameters_of(
-    function: Callable[..., Any], skip: int, taken: Collection[str], flag_names: Mapping[str, str]
+    function: Declaration, skip: int, taken: Collection[str], flag_names: Mapping[str, str]
 ) -> list[Parameter]:
     """A flag for each parameter after the first `skip` whose value can be typed.
 
     One whose name is `taken` by a flag of the command becomes `--program-NAME`.
     """
-    hints, helps = get_type_hints(function), _help_texts(function)
+    hints, helps = function.hints, _help_texts(function)
     found = []
-    for name, parameter in [*inspect.signature(function).parameters.items()][skip:]:
-        if parameter.kind in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL):
-            continue
-        default, required = parameter.default, parameter.default is parameter.empty
+    for name, default in [*function.defaults.items()][skip:]:
+        required = default is REQUIRED
         hint = hints.get(name, Any)
         kind, collect = _parser(type(default) if hint is Any else hint)
         if kind is None:
             if required:
                 raise Error(
-                    f"The parameter {name} of {function.__name__} cannot be given as a flag. "
+                    f"The parameter {name} of {function.name} cannot be given as a flag. "
                     "Give it a default, or a type such as int, float, str, bool or bsp.Id."
                 )
             continue
@@ -123,10 +122,16 @@ def parameters_of(
 
 def is_table(hint: Any) -> bool:
     """Whether a parameter takes a table of labels, which the command line gives by its path."""
-    return {*get_args(Labels)} <= {*get_args(hint)}
+    options = get_args(hint)
+    return os.PathLike[str] in options and any(map(is_frame, options))
 
 
-def summary_of(function: Callable[..., Any]) -> str:
+def is_frame(hint: Any) -> bool:
+    """It goes by the name, since the class itself is not imported yet."""
+    return getattr(hint, "__name__", "").endswith("DataFrame")
+
+
+def summary_of(function: Declaration) -> str:
     """The docstring up to its first section."""
     return _plain(sections_of(function)[""])
 
@@ -165,16 +170,13 @@ def _with_ids(value: Any, id_type: type) -> Any:
     return value.parse(id_type) if isinstance(value, TypedId) else value
 
 
-def sections_of(function: Callable[..., Any]) -> dict[str, str]:
+def sections_of(function: Declaration) -> dict[str, str]:
     """The sections of a numpydoc docstring by title. The opening text has the title ""."""
-    text = inspect.cleandoc(function.__doc__ or "")
-    if text.startswith(f"{function.__name__}("):  # what a dataclass has for lack of a docstring
-        text = ""
-    pieces = ["", *re.split(r"^(\w[\w ]*)\n-{3,}\n", text, flags=re.MULTILINE)]
+    pieces = ["", *re.split(r"^(\w[\w ]*)\n-{3,}\n", function.docstring, flags=re.MULTILINE)]
     return dict(zip(pieces[::2], pieces[1::2]))
 
 
-def _help_texts(function: Callable[..., Any]) -> dict[str, str]:
+def _help_texts(function: Declaration) -> dict[str, str]:
     """What the docstring says of each parameter."""
     sections = sections_of(function)
     listed = sections.get("Parameters", "") + sections.get("Attributes", "")

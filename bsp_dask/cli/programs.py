@@ -1,16 +1,47 @@
-"""Finding a user's program, given as `my_file.py:MyProgram`."""
+"""A user's program, given as `my_file.py:MyProgram`."""
 
 import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from types import ModuleType
+from types import MappingProxyType, ModuleType
+from typing import Any
 
 import cloudpickle
 
+from bsp_dask.cli.declarations import Declaration
+from bsp_dask.cli.exits import MODULE
+from bsp_dask.cli.jobs import Keywords, Result
 from bsp_dask.errors import Error
-from bsp_dask.pregel import Program
+from bsp_dask.pregel import Key, Program, run
+from bsp_dask.pregel.model.program import phases_of
+from bsp_dask.pregel.model.types import Field
 
-# Not the file's name, which may be that of a library.
-MODULE = "__program__"
+
+@dataclass(frozen=True)
+class UsersProgram:
+    definition: type[Program]
+    tables = ()
+    skipped = 0
+    gives_routes = False
+    flag_names = MappingProxyType[str, str]({})
+
+    @property
+    def declaration(self) -> Declaration:
+        return Declaration.of(self.definition)
+
+    @property
+    def emits(self) -> Mapping[str, Field]:
+        return next((each.emits for each in phases_of(self.definition).values() if each.emits), {})
+
+    def compute(self, inputs: list[Any], arguments: Keywords, options: Keywords) -> list[Result]:
+        """The vertices, and then the emitted rows if it has any."""
+        program = self.definition(**arguments)
+        last = run(inputs[0], program, **options)
+        vertices = last.vertices.drop(columns="halted")
+        results = [Result(vertices, [*program.state], ["id"], last.aggregates)]
+        keys = [name for name, column in self.emits.items() if column.type is Key]
+        return [*results, Result(last.emitted, [], keys)] if self.emits else results
 
 
 def load_program(reference: str) -> type[Program]:

@@ -1,22 +1,17 @@
 """`bsp-dask run`: check, read, compute, write, and summarize."""
 
 from collections.abc import Sequence
-from functools import partial
-from typing import Any
-
-import click
 
 from bsp_dask.cli import flags
 from bsp_dask.cli.cluster import computing
 from bsp_dask.cli.id_parts import local_type_of, with_id_parts
-from bsp_dask.cli.jobs import Runnable, UsersProgram, library
+from bsp_dask.cli.jobs import Algorithm, Keywords
 from bsp_dask.cli.output import Output, require_apart
-from bsp_dask.cli.parameters import ID, SECTION, Parameter, parameters_of, summary_of
-from bsp_dask.cli.programs import load_program
+from bsp_dask.cli.parameters import Parameter
+from bsp_dask.cli.programs import UsersProgram
 from bsp_dask.cli.reading import read, read_id_parts, size_of
 from bsp_dask.cli.summary import ResultSummary, summarize
 from bsp_dask.cli.terminal import busy, say
-from bsp_dask.errors import Error
 from bsp_dask.pregel.checkpoint.folder import require_usable
 from bsp_dask.pregel.checkpoint.identity.describe import brief
 from bsp_dask.pregel.options import Options
@@ -24,77 +19,12 @@ from bsp_dask.runtime import recovering
 from bsp_dask.runtime.watch.progress import reporter
 from bsp_dask.runtime.wording import counted
 
-TARGET = flags.Flag(
-    "--target targets",
-    "Print the route to this vertex. Repeatable.",
-    SECTION,
-    type=ID,
-    multiple=True,
-)
 FORMULA_NOTE = "Put a ' before {} that a spreadsheet would run. For the exact text, write Parquet."
 
 
-class _Jobs(click.Group):
-    """A command for each algorithm, and for any program in a file."""
-
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return [*library()]
-
-    def get_command(self, ctx: click.Context, name: str) -> click.Command:
-        if name.endswith(".py") or name.rpartition(":")[0].endswith(".py"):
-            return _command(name, UsersProgram(load_program(name)))
-        algorithms = library()
-        if algorithm := algorithms.get(name.replace("_", "-")):
-            return _command(name, algorithm)
-        raise Error(
-            f"There is no algorithm {name!r}. Choose from {', '.join(algorithms)}, "
-            "or name a program of your own as my_file.py:MyProgram."
-        )
-
-    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        rows = [(name, summary_of(job.definition)) for name, job in library().items()]
-        with formatter.section("Algorithms"):
-            formatter.write_dl([(name, text.partition("\n\n")[0]) for name, text in rows])
-
-
-@click.group(cls=_Jobs, subcommand_metavar="ALGORITHM INPUT [FLAGS]", options_metavar="")
-def run() -> None:
-    """Run an algorithm, or a program of your own, on a graph.
-
-    INPUT holds the edges: a file, a folder, a glob, a URL or a Delta table. Several paths are read
-    as one table. An algorithm that takes labels instead of a graph takes their paths.
-
-    \b
-      bsp-dask run pagerank edges.parquet -o ranks/
-      bsp-dask run my_file.py:MyProgram edges.csv
-      bsp-dask run shortest-paths --help
-    """
-
-
-def _command(name: str, job: Runnable) -> click.Command:
-    common = [*flags.OUTPUT, *([flags.EMITTED] if job.emits else [])]
-    common += [
-        *([] if job.tables else flags.READING),
-        *flags.RUNNING,
-        *flags.CLUSTER,
-        *flags.STORAGE,
-    ]
-    if job.tables:
-        common.remove(flags.PARTITIONS)
-    inputs = [click.Argument([table]) for table in job.tables] or [flags.INPUT]
-    taken = {"--help", *(word for flag in common for word in (*flag.opts, *flag.secondary_opts))}
-    parameters = parameters_of(job.definition, job.skipped, taken, job.flag_names)
-    routes = [TARGET] if job.gives_routes else []
-    return flags.SectionedCommand(
-        name,
-        callback=partial(_run, job, parameters),
-        params=[*inputs, *parameters, *routes, *common],
-        help=summary_of(job.definition),
-        options_metavar="[FLAGS]",
-    )
-
-
-def _run(job: Runnable, parameters: Sequence[Parameter], /, **values: Any) -> None:
+def run_job(
+    job: Algorithm | UsersProgram, parameters: Sequence[Parameter], values: Keywords
+) -> None:
     quiet = values["quiet"]
 
     def tell(message: str) -> None:

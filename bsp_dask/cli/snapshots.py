@@ -3,28 +3,16 @@
 from datetime import UTC, datetime
 from typing import Any
 
-import click
 import pandas as pd
 from dask.utils import format_bytes
 
-from bsp_dask.cli import flags
 from bsp_dask.cli.terminal import busy, show, show_table
 from bsp_dask.pregel.checkpoint.identity.job import PARAMETER, PROGRAM
 from bsp_dask.pregel.checkpoint.snapshot import Snapshot, existing_folder, list_snapshots
 from bsp_dask.runtime.store import Damaged
 
-VERIFY = flags.Flag(
-    "--verify", "Read every file, and compare its checksum.", "Checks", is_flag=True
-)
 
-
-@click.command(
-    cls=flags.SectionedCommand,
-    params=[click.Argument(["folder"], metavar="DIR"), VERIFY, *flags.STORAGE],
-    options_metavar="[FLAGS]",
-)
-def snapshots(folder: str, verify: bool, storage_options: dict[str, Any] | None) -> None:
-    """List the snapshots in a checkpoint folder."""
+def show_snapshots(folder: str, verify: bool, storage_options: dict[str, Any] | None) -> None:
     store = existing_folder(folder, storage_options)
     kept = list_snapshots(store)
     if not kept:
