@@ -23,10 +23,8 @@ _INJECTED: dict[str, Callable[[Task], Any]] = {
 class Action:
     def __init__(self, function: Any) -> None:
         self.function = function
-        self.runnable, self.runs_tools = (
-            interop.is_runnable(function),
-            interop.is_tool_node(function),
-        )
+        self.runnable = interop.is_runnable(function)
+        self.runs_tools = interop.is_tool_node(function)
         self.injected = [
             parameter.name
             for parameter in _parameters(function)[1:]
@@ -60,7 +58,7 @@ class Action:
             else:
                 result = self.function(arg)
             result = task.resolve(result)
-        except Exception as error:
+        except BaseException as error:
             interop.refuse_langgraph_signal(error)
             raise
         if self.runs_tools:

@@ -83,7 +83,7 @@ class Executor:
             barrier, ended = background(gather, parts), False
             while not ended:
                 ended = bool(wait([barrier], TICK).done)
-                yield [cloudpickle.loads(data) for sent in mailbox.get(batch=True) for data in sent]
+                yield [notice for sent in mailbox.get(batch=True) for notice in _unpickled(sent)]
                 if self.stop.cancelled:
                     events.add(f"{name}-cancelled")
                     Event(f"{name}-cancelled", client).set()
@@ -136,11 +136,9 @@ def _run(
         while not stop.is_set() and (task := next(todo, None)):
             try:
                 perform(*task)
-            except BaseException as error:  # the node's, or from pickling its result
+            except BaseException as error:
                 stop.set()
-                path, node, *_ = task
-                error.add_note(f"Raised by task {path[-1]} of node {node!r}.")
-                notify("failed", path, error)
+                notify(*_failure(task, error))
 
     lanes = {background(lane) for _ in batch.tasks[: batch.lanes]}
     while lanes and (not stop.cancelled or stop.has_coroutines()):
@@ -156,16 +154,17 @@ def _on_worker(shipped: Shipped[TaskBatch], program: Shipped[Any], name: str, ma
         return
     begun.set()
     secede()
-    batch, notices, sending = shipped.open(), deque[bytes](), threading.Lock()
+    batch, notices, sending = shipped.open(), deque[Notice | bytes](), threading.Lock()
     mailbox, checked = Queue(name, client), time.monotonic()
 
     def send() -> None:
         with sending:
             if notices:
-                mailbox.put(_drained(notices))
+                mailbox.put(_pickled_together(_drained(notices), batch))
 
     def notify(kind: str, path: TaskPath, value: Any) -> None:
-        notices.append(_pickled(kind, path, value))
+        # A task that is still running may change the value, so that cannot wait for the others.
+        notices.append((kind, path, value) if kind == "done" else _pickled(kind, path, value))
         if kind == "started":
             send()
 
@@ -189,6 +188,12 @@ def _on_worker(shipped: Shipped[TaskBatch], program: Shipped[Any], name: str, ma
         mailbox.close()
 
 
+def _failure(task: NodeCall, error: BaseException) -> Notice:
+    path, node, *_ = task
+    error.add_note(f"Raised by task {path[-1]} of node {node!r}.")
+    return "failed", path, error
+
+
 def _drained(notices: deque[Any]) -> list[Any]:
     return [notices.popleft() for _ in range(len(notices))]
 
@@ -198,3 +203,22 @@ def _pickled(kind: str, path: TaskPath, value: Any) -> bytes:
         trace = "On the worker:\n" + "".join(traceback.format_exception(value))
         (value := portable(value)).add_note(trace)
     return dump_reply((kind, path, value))
+
+
+def _pickled_together(notices: list[Notice | bytes], batch: TaskBatch) -> bytes:
+    """One pickle is far quicker than one each. A result that spoils it fails its own task alone."""
+    with suppress(Exception):
+        return dump_reply(notices)
+    tasks = {task[0]: task for task in batch.tasks}
+
+    def alone(notice: Notice) -> bytes:
+        try:
+            return _pickled(*notice)
+        except Exception as error:
+            return _pickled(*_failure(tasks[notice[1]], error))
+
+    return dump_reply([n if isinstance(n, bytes) else alone(n) for n in notices])
+
+
+def _unpickled(data: bytes) -> list[Notice]:
+    return [cloudpickle.loads(n) if isinstance(n, bytes) else n for n in cloudpickle.loads(data)]

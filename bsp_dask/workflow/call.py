@@ -73,7 +73,7 @@ class Call:
                 "edit, call update_state first."
             )
         resumes = graph.checkpointer is not False
-        self.inner = parent and InnerThread(parent, [*self.plan.nodes], self.input, resumes)
+        self.inner = parent and InnerThread(parent, self.plan, self.input, resumes)
 
         kind = graph.context_schema
         if kind and isinstance(context, dict) and (is_dataclass(kind) or is_model(kind)):
@@ -87,6 +87,7 @@ class Call:
         name, run_id = config.get("run_name", self.graph.name), config.get("run_id")
         with (
             self.host.stop.linked(self.stop) if self.host else nullcontext(),
+            self.inner.calls.running(self.settings.streaming) if self.inner else nullcontext(),
             callbacks.traced(config["callbacks"], name, self.input, run_id) as span,
         ):
             unsaved = self.fresh and not self.graph.checkpointer

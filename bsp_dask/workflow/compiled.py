@@ -51,10 +51,7 @@ class CompiledGraph(Refusing):
     async def ainvoke(self, input: Any, config: Values | None = None, **options: Any) -> Values:
         """`invoke`, leaving the event loop free. Cancelling it cancels the async nodes."""
         call = Call(self, "ainvoke", input, config, **options)
-        work = background(_result, call)
-        if call.inner:
-            call.inner.calls.running.append(work)
-        return await awaited(work, call.stop)
+        return await awaited(background(_result, call), call.stop)
 
     def stream(
         self, input: Any, config: Values | None = None, *, stream_mode: Any = None, **options: Any

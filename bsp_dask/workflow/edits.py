@@ -16,7 +16,10 @@ def answer(thread: Thread, command: Command) -> None:
     given, paths = command.resume, {q.id: path for path, q in thread.questions().items()}
     if not paths:
         raise ProgramError("No interrupt is waiting for an answer. Continue with the input None.")
-    by_id = isinstance(given, dict) and any(str(key).startswith("interrupt-") for key in given)
+    # As in LangGraph, an empty dict answers nothing: it is what a filter of the ids may leave.
+    by_id = isinstance(given, dict) and (
+        not given or any(str(key).startswith("interrupt-") for key in given)
+    )
     if (given.keys() - paths.keys()) if by_id else len(paths) > 1:
         raise ProgramError(
             f"Answer by id, as in Command(resume={{id: answer}}). Waiting now: {list(paths)[:10]}."

@@ -50,14 +50,15 @@ def is_langgraph_task(configurable: Mapping[str, Any]) -> bool:
     return bool(configurable.get(_TASK_ID))
 
 
+class _ForeignInterrupt(BaseException):
+    """Passes the `except Exception` of a ToolNode, which would hand a refusal to the model."""
+
+
 class _NoScratchpad:
     """Stands where LangGraph's `interrupt` looks for its answers."""
 
     def interrupt_counter(self, *_: Any) -> NoReturn:
-        raise ProgramError(
-            "LangGraph's interrupt() is not supported in this workflow. Import interrupt from "
-            "bsp_dask.workflow."
-        )
+        raise _ForeignInterrupt
 
     get_null_resume = interrupt_counter  # which a node of an inner graph calls instead
 
@@ -84,7 +85,12 @@ def hooks(runtime: Any) -> Values:
     return {**_HOOKS, "__pregel_runtime": runtime} if "langgraph" in sys.modules else {}
 
 
-def refuse_langgraph_signal(error: Exception) -> None:
+def refuse_langgraph_signal(error: BaseException) -> None:
+    if isinstance(error, _ForeignInterrupt):
+        raise ProgramError(
+            "LangGraph's interrupt() is not supported in this workflow. Import interrupt from "
+            "bsp_dask.workflow."
+        ) from error
     if from_langgraph(error, "GraphBubbleUp"):
         raise ProgramError(
             f"LangGraph's {type(error).__name__} is not supported in this workflow. Import "

@@ -10,6 +10,7 @@ from typing import Any
 from bsp_dask.workflow.action import Action
 from bsp_dask.workflow.concurrency import Stop, background
 from bsp_dask.workflow.copying import copied
+from bsp_dask.workflow.inner_calls import InnerCalls
 from bsp_dask.workflow.retry import NodeTimeoutError, RetryPolicy, pause_after
 from bsp_dask.workflow.state import as_update
 from bsp_dask.workflow.task import Paused, Task
@@ -51,16 +52,14 @@ class Node:
                 return self.action.call(task, arg, self.name)
             return self._within_timeout(task, arg)
         except Paused as paused:
-            raise (task.calls.first_pause(paused) if task.calls else paused) from None
+            raise InnerCalls.of(task).first_pause(paused) from None
 
     def _within_timeout(self, task: Task, arg: Any) -> Any:
         """A coroutine is cancelled. A thread cannot be, so it is left to end by itself."""
         with task.stop.linked(Stop()) as stop:
-            timed = replace(task, stop=stop)
+            timed = replace(task, stop=stop, calls=InnerCalls.of(task))
             call = background(self.action.call, timed, arg, self.name)
-            in_time = wait([call], self.timeout).done
-            task.calls = timed.calls
-            if in_time:
+            if wait([call], self.timeout).done:
                 return call.result()
             stop.cancel()
             raise NodeTimeoutError(f"Node {self.name!r} took longer than {self.timeout:g} s.")

@@ -43,10 +43,9 @@ class Run:
         self.executor = Executor(plan.leaves(), settings, stop)
         self.driver = driver_task(settings, stop, self._note)
         self.chunks: SimpleQueue[StreamChunk | None] = SimpleQueue()
-        self.paused = False
+        self.paused = self._is_held((), thread.stage)
         # By the path of a subgraph, or () for the graph itself: the step at which the run found it.
         self.first_steps: dict[TaskPath, int] = {(): thread.stage.step}
-        self.held: set[TaskPath] = set()  # the subgraphs that are at a breakpoint
         self.journals: dict[TaskPath, Journal] = {}
         self.suspects = Suspects()
 
@@ -156,7 +155,7 @@ class Run:
         stage = self.thread.journal.get(("frame", path))
         self.first_steps.setdefault(path, stage.step if stage else -2)
         stage = stage or plan.begin(plan.inputs[START].take(arg))
-        while path not in self.held:
+        while not self._is_held(path, stage):
             self._check_limit(path, stage)
             if not stage.tasks:
                 update = parent.schema.pick(plan.output.pick(stage.values))
@@ -167,10 +166,17 @@ class Run:
             if len(results) < len(stage.tasks):
                 return ready
             before, stage = stage, plan.advance(stage, results, self.driver)
-            self.thread.record("frame", path, stage)
             if plan.breaks(before, stage):
-                self.held.add(path)
+                self.thread.record("held", path, stage.step)
+            self.thread.record("frame", path, stage)
         return []
+
+    def _is_held(self, path: TaskPath, stage: Stage) -> bool:
+        """Whether an inner graph is at a breakpoint that the outermost run has yet to stop for.
+
+        The record outlives a lost worker. It is never stored, so the next run passes.
+        """
+        return self.thread.journal.get(("held", path)) == stage.step
 
     def _round(self, tasks: list[NodeCall], ended: set[TaskPath]) -> None:
         """Run tasks. An error is raised only after the other running tasks have been saved."""

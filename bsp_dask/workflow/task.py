@@ -115,10 +115,12 @@ class Task:
             return self.stop.run(result, self.settings.event_loop())
         return result
 
+    def tool_call(self) -> str | None:
+        """A ToolNode's calls run at once. With answers taken in turn, one could get another's."""
+        return interop.tool_call_id() if self.runs_tools else None
+
     def ask(self, question: Any) -> Any:
-        # Tool calls run at once, so with answers taken in turn one could get another's approval.
-        call = self.runs_tools and interop.tool_call_id()
-        path = (-1 - digest(call),) if call else ()
+        path = (-1 - digest(call),) if (call := self.tool_call()) else ()
         answers = copied((self.journal or {}).get(("answers", path), ()))
         try:
             return next(self._answers.setdefault(path, iter(answers)))

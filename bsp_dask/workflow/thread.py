@@ -70,7 +70,7 @@ class Thread:
 
     def record(self, kind: str, path: TaskPath, value: Any) -> None:
         value = self._seeded(kind, value)
-        if self.tables:
+        if self.tables and kind in KINDS:  # other kinds concern this run alone
             self._unsaved.append(_row(self.tables, kind, path, value))
         self.journal[kind, path] = value
 

@@ -81,7 +81,12 @@ def transcript(app, *inputs, asynchronous=False):
     return seen
 
 
+_expected = {}  # LangGraph's results, which are the same for threads and for workers
+
+
 def compare(case, langgraph, folder):
     """Run a program on both libraries. It is given the imports, and a count of calls."""
-    (folder / "theirs").mkdir()
-    assert case(workflow, Calls(folder)) == case(langgraph, Calls(folder / "theirs"))
+    if case not in _expected:
+        (folder / "theirs").mkdir()
+        _expected[case] = case(langgraph, Calls(folder / "theirs"))
+    assert case(workflow, Calls(folder)) == _expected[case]

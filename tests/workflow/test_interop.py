@@ -150,6 +150,26 @@ def prebuilt_tools(api, calls):
     return question.value, chunks, app.get_state(THREAD).values
 
 
+def graphs_as_tools(api, calls):
+    """Both are called at once, and with an input that is never the same again."""
+    nodes = [
+        ("prepare", lambda state: {"out": [calls.add(state["items"][0])]}),
+        ("ask", lambda state: {"out": [api.interrupt(state["items"][0])]}),
+    ]
+    inner = chain(api, *nodes).compile()
+
+    def pay(amount: int):
+        """Pay."""
+        time.sleep(0.2 * (amount == 9))
+        return inner.invoke({"items": [amount, time.time()]})["out"]
+
+    app = tool_loop(api, pay, 1, 9)
+    result = asyncio.run(app.ainvoke({}, THREAD))
+    while questions := result.get("__interrupt__"):
+        result = asyncio.run(app.ainvoke(api.Command(resume=-questions[0].value), THREAD))
+    return [message.content for message in result["messages"]]
+
+
 def langgraphs_own_objects(api, calls):
     from langgraph import config, graph, types
 
@@ -173,7 +193,14 @@ def langgraphs_own_objects(api, calls):
 
 @pytest.mark.parametrize(
     "case",
-    [config_and_callbacks, injected_parameters, runnables, prebuilt_tools, langgraphs_own_objects],
+    [
+        config_and_callbacks,
+        injected_parameters,
+        runnables,
+        prebuilt_tools,
+        graphs_as_tools,
+        langgraphs_own_objects,
+    ],
 )
 def test_results_equal_langgraphs(case, langgraph, scheduler, tmp_path):
     compare(case, langgraph, tmp_path)
@@ -220,6 +247,15 @@ def test_what_would_skip_an_approval_or_lose_a_write_is_refused(langgraph):
         """Pay."""
         return workflow.Command(update={"paid": [amount]})
 
+    def ask(amount: int):
+        """Ask."""
+        return langgraph.interrupt("?")
+
+    def forgiving(state):
+        message = {"role": "ai", "content": "", "tool_calls": [call | {"name": "ask"}]}
+        tools = ToolNode([ask], handle_tool_errors=True)
+        return tools.invoke({"messages": workflow.add_messages([], [message])})
+
     asks = chain(langgraph, ("ask", lambda state: langgraph.interrupt("?"))).compile()
     breaks = chain(langgraph, print).compile(interrupt_before="*")
     ours = chain(workflow, ("ask", lambda state: workflow.interrupt("?"))).compile()
@@ -227,6 +263,7 @@ def test_what_would_skip_an_approval_or_lose_a_write_is_refused(langgraph):
     call = {"name": "pay", "args": {"amount": 1}, "id": "1", "type": "tool_call"}
     for app, message in [
         (lambda state: langgraph.interrupt("?"), r"LangGraph's interrupt\(\) is not supported"),
+        (forgiving, r"LangGraph's interrupt\(\) is not supported"),
         (asks, r"LangGraph's interrupt\(\) is not supported"),
         (lambda state: breaks.invoke(state), "LangGraph's GraphInterrupt is not supported"),
         (lambda state: to_parent, r"Command.PARENT\) is not supported"),

@@ -138,6 +138,10 @@ def after_failures(api, calls):
     return results
 
 
+def an_empty_dict_of_answers(api, calls):
+    return approved(api, calls, payment(api, calls), [{}, "yes"])
+
+
 def steps(calls, *names):
     return [
         (name, lambda state, name=name: {"out": [f"{name} {calls.add(name)}"]}) for name in names
@@ -174,6 +178,7 @@ def breakpoints_within(api, calls):
         without_checkpoints_of_its_own,
         on_a_thread_of_its_own,
         after_failures,
+        an_empty_dict_of_answers,
         breakpoints,
         breakpoints_within,
     ],
@@ -224,6 +229,62 @@ def test_gathered_calls_finish_their_nodes_and_ask_in_the_order_of_the_calls(tmp
     ]
     assert app.invoke(workflow.Command(resume=2), THREAD)["out"] == [[1], [2]]
     assert calls.counts() == {"a": 1, "b": 1}
+
+
+def answered(node, answers=None, **options):
+    """The questions that a graph of this node asks, and its result. By default each gets a yes."""
+    app = chain(workflow, ("outer", node, options)).compile(workflow.InMemorySaver())
+    asked, result = [], app.invoke({}, THREAD)
+    while "__interrupt__" in result:
+        asked.append(result["__interrupt__"][0].value)
+        result = app.invoke(workflow.Command(resume=answers.pop(0) if answers else "yes"), THREAD)
+    return asked, result["out"]
+
+
+def test_a_node_that_skips_its_finished_items_gives_their_approvals_to_no_other(tmp_path):
+    inner, paid = payment(workflow, Calls(tmp_path)), {}
+
+    def outer(state):
+        for item in sorted({*"abcd"} - paid.keys()):
+            paid[item] = inner.invoke({"items": item})["out"][1]
+
+    assert answered(outer, [1, 2, 3, 4])[0] == ["a?", "b?", "c?", "d?"]
+    assert paid == {"a": "a: 1", "b": "b: 2", "c": "c: 3", "d": "d: 4"}
+
+
+def test_a_call_that_took_the_turn_of_another_is_refused(tmp_path):
+    inner, orders = payment(workflow, Calls(tmp_path)), iter(["a", "ba"])
+    with pytest.raises(Error, match="another order than before"):
+        answered(lambda state: [inner.invoke({"items": item}) for item in next(orders)])
+
+
+@pytest.mark.parametrize("delay", [0, 0.2], ids=["running", "not yet begun"])
+def test_a_call_on_a_thread_does_no_work_that_a_pause_would_lose(delay, tmp_path):
+    calls = Calls(tmp_path)
+    inner = chain(workflow, ("pay", lambda s: time.sleep(0.2) or {"out": [calls.add("pay")]}))
+
+    def outer(state, config):
+        paying = pool.submit(lambda: time.sleep(delay) or inner.compile().invoke({}, config))
+        time.sleep(0.05)
+        return {"out": [workflow.interrupt("?"), *paying.result()["out"]]}
+
+    with ThreadPoolExecutor(2) as pool:
+        assert answered(outer) == (["?"], ["yes", 1])
+    assert calls.counts() == {"pay": 1}
+
+
+def test_a_retry_asks_for_a_nested_approval_again_and_heeds_the_new_answer(tmp_path):
+    calls = Calls(tmp_path)
+    inner = payment(workflow, calls)
+
+    def outer(state):
+        answer = inner.invoke({"items": "a"})["out"][1]
+        if calls.add("outer") == 1:
+            raise ConnectionError
+        return {"out": [answer]}
+
+    policy = workflow.RetryPolicy(0)
+    assert answered(outer, ["yes", "no"], retry_policy=policy) == (["a?", "a?"], ["a: no"])
 
 
 def test_a_call_that_could_not_be_resumed_is_refused(client):

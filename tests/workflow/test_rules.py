@@ -201,7 +201,7 @@ def test_the_default_policy_retries_what_langgraphs_does(langgraph):
     assert [error for error in errors if ours(error) != theirs(error)] == []
 
 
-def test_a_semaphore_limits_threads_and_is_refused_on_workers(scheduler):
+def test_a_semaphore_limits_threads_and_is_refused_on_workers(langgraph, scheduler):
     semaphore, inside = asyncio.Semaphore(2), []
 
     async def work(n):
@@ -215,6 +215,10 @@ def test_a_semaphore_limits_threads_and_is_refused_on_workers(scheduler):
     app = mapping(work).compile()
     if scheduler == "threads":
         assert max(app.invoke({"items": range(6)})["out"]) == 2
+        semaphore = asyncio.Semaphore(2)  # the first is bound to our loop
+        theirs = langgraph.StateGraph(State).add_node(work)
+        theirs.set_conditional_entry_point(lambda s: [langgraph.Send("work", n) for n in range(6)])
+        assert max(asyncio.run(theirs.compile().ainvoke({}))["out"]) == 2
     else:
         with pytest.raises(Error, match=r"Semaphore.*max_concurrency"):
             app.invoke({"items": range(6)})
