@@ -9,17 +9,18 @@ from typing import Any, Protocol
 from bsp_dask.errors import ProgramError, SnapshotError
 from bsp_dask.runtime.cluster import release_slot
 from bsp_dask.runtime.watch.progress import watching
-from bsp_dask.workflow import callbacks, edits, interop
-from bsp_dask.workflow.classes import is_model
-from bsp_dask.workflow.concurrency import Stop
-from bsp_dask.workflow.config import merged, parent_task, settings_for
-from bsp_dask.workflow.nested import InnerThread
+from bsp_dask.workflow.checkpoint import edits
+from bsp_dask.workflow.checkpoint.nested import InnerThread
+from bsp_dask.workflow.checkpoint.snapshot import by_task, current_values
+from bsp_dask.workflow.checkpoint.thread import Thread
+from bsp_dask.workflow.nodes import callbacks, interop
+from bsp_dask.workflow.nodes.concurrency import Stop
+from bsp_dask.workflow.nodes.config import merged, parent_task, settings_for
+from bsp_dask.workflow.nodes.task import current
 from bsp_dask.workflow.plan import WorkflowPlan
 from bsp_dask.workflow.run import Run, StreamChunk
-from bsp_dask.workflow.snapshot import by_task, current_values
-from bsp_dask.workflow.state import as_update
-from bsp_dask.workflow.task import current
-from bsp_dask.workflow.thread import Thread
+from bsp_dask.workflow.state.classes import is_model
+from bsp_dask.workflow.state.schema import as_update
 from bsp_dask.workflow.types import START, Command, Values, adopted, node_of
 from bsp_dask.workflow.unsupported import refuse_arguments
 

@@ -10,17 +10,17 @@ from itertools import islice
 from typing import Any, Literal
 
 from bsp_dask.errors import ProgramError
-from bsp_dask.workflow import edits
 from bsp_dask.workflow.call import Call
-from bsp_dask.workflow.concurrency import Stop, awaited, background
-from bsp_dask.workflow.config import configurable, merged, settings_for
+from bsp_dask.workflow.checkpoint import edits
+from bsp_dask.workflow.checkpoint.savers import Saver
+from bsp_dask.workflow.checkpoint.snapshot import StateSnapshot, config_at, snapshot
+from bsp_dask.workflow.checkpoint.thread import Thread, history
 from bsp_dask.workflow.diagram import Diagram
+from bsp_dask.workflow.nodes.concurrency import Stop, awaited, background
+from bsp_dask.workflow.nodes.config import configurable, merged, settings_for
+from bsp_dask.workflow.nodes.task import TASK_KEY, driver_task
 from bsp_dask.workflow.plan import WorkflowPlan
-from bsp_dask.workflow.savers import Saver
-from bsp_dask.workflow.snapshot import StateSnapshot, config_at, snapshot
-from bsp_dask.workflow.state import as_update
-from bsp_dask.workflow.task import TASK_KEY, driver_task
-from bsp_dask.workflow.thread import Thread, history
+from bsp_dask.workflow.state.schema import as_update
 from bsp_dask.workflow.types import Values, listed, plain
 from bsp_dask.workflow.unsupported import COMPILED, Refusing, refuse_arguments
 

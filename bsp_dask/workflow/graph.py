@@ -8,15 +8,15 @@ from numbers import Real
 from typing import Any, Literal, Self
 
 from bsp_dask.errors import ProgramError
-from bsp_dask.workflow.action import Action, input_class, name_of
+from bsp_dask.workflow.checkpoint.savers import Saver, check_saver
 from bsp_dask.workflow.compiled import CompiledGraph
 from bsp_dask.workflow.diagram import Diagram, Edge, annotated_targets, conditional_edges
-from bsp_dask.workflow.interop import is_runnable
-from bsp_dask.workflow.node import Node
+from bsp_dask.workflow.nodes.action import Action, input_class, name_of
+from bsp_dask.workflow.nodes.interop import is_runnable
+from bsp_dask.workflow.nodes.node import Node
+from bsp_dask.workflow.nodes.retry import RetryPolicy, as_policies
 from bsp_dask.workflow.plan import Router, WorkflowPlan
-from bsp_dask.workflow.retry import RetryPolicy, as_policies
-from bsp_dask.workflow.savers import Saver, check_saver
-from bsp_dask.workflow.state import Schema
+from bsp_dask.workflow.state.schema import Schema
 from bsp_dask.workflow.types import END, START, listed, plain
 from bsp_dask.workflow.unsupported import BUILDER, Refusing, refuse_arguments
 

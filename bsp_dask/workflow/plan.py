@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from bsp_dask.errors import ProgramError
-from bsp_dask.workflow.action import Action, name_of
-from bsp_dask.workflow.copying import copied
-from bsp_dask.workflow.node import Node
-from bsp_dask.workflow.state import Schema
-from bsp_dask.workflow.task import Paused, Task
+from bsp_dask.workflow.nodes.action import Action, name_of
+from bsp_dask.workflow.nodes.node import Node
+from bsp_dask.workflow.nodes.task import Paused, Task
+from bsp_dask.workflow.state.copying import copied
+from bsp_dask.workflow.state.schema import Schema
 from bsp_dask.workflow.types import (
     END,
     START,

@@ -13,14 +13,14 @@ from typing import Any
 from bsp_dask.runtime import LOSSES, Lost, Recovery
 from bsp_dask.runtime.watch.history import HistoryRow
 from bsp_dask.runtime.watch.progress import Status
-from bsp_dask.workflow import callbacks
-from bsp_dask.workflow.batches import ENDINGS, TICK, Executor, NodeCall
-from bsp_dask.workflow.concurrency import Stop, background
-from bsp_dask.workflow.losses import Suspects
-from bsp_dask.workflow.node import Node
+from bsp_dask.workflow.checkpoint.thread import SAVE_EVERY, Thread
+from bsp_dask.workflow.executor.batches import ENDINGS, TICK, Executor, NodeCall
+from bsp_dask.workflow.executor.losses import Suspects
+from bsp_dask.workflow.nodes import callbacks
+from bsp_dask.workflow.nodes.concurrency import Stop, background
+from bsp_dask.workflow.nodes.node import Node
+from bsp_dask.workflow.nodes.task import Settings, driver_task
 from bsp_dask.workflow.plan import WorkflowPlan
-from bsp_dask.workflow.task import Settings, driver_task
-from bsp_dask.workflow.thread import SAVE_EVERY, Thread
 from bsp_dask.workflow.types import (
     START,
     GraphRecursionError,

@@ -16,7 +16,7 @@ import pandas as pd
 from pydantic import BaseModel
 
 from bsp_dask.workflow import START, Command, ParquetSaver, Send, StateGraph, interrupt
-from bsp_dask.workflow.sharing import FORMAT
+from bsp_dask.workflow.checkpoint.sharing import FORMAT
 
 THREAD = {"configurable": {"thread_id": "order 7"}}
 PLAIN = {"due": dt.date(2026, 1, 2), "price": Decimal("1.10"), "tags": {("a", 1)}, "big": 2**70}

@@ -20,8 +20,8 @@ from bsp_dask.workflow import (
     StateGraph,
     interrupt,
 )
-from bsp_dask.workflow.classes import Classes
-from bsp_dask.workflow.codec import INSTANCE, Decoder, encode
+from bsp_dask.workflow.checkpoint.codec import INSTANCE, Decoder, encode
+from bsp_dask.workflow.state.classes import Classes
 from tests.workflow.support import THREAD, mapping
 
 T = TypeVar("T")

@@ -16,8 +16,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bsp_dask.errors import SnapshotError
-from bsp_dask.workflow.classes import Classes
-from bsp_dask.workflow.codec import Decoder, encode
+from bsp_dask.workflow.checkpoint.codec import Decoder, encode
+from bsp_dask.workflow.state.classes import Classes
 
 ATOMS = st.one_of(
     st.none(),

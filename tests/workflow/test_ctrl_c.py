@@ -9,7 +9,7 @@ from itertools import count
 import pytest
 
 from bsp_dask.workflow import ParquetSaver
-from bsp_dask.workflow.concurrency import background
+from bsp_dask.workflow.nodes.concurrency import background
 from bsp_dask.workflow.run import Run
 from tests.workflow.support import THREAD, mapping, until
 

@@ -14,7 +14,7 @@ from distributed import Client
 from bsp_dask import workflow
 from bsp_dask.errors import ClusterError
 from bsp_dask.workflow import Command, ParquetSaver, interrupt
-from bsp_dask.workflow.losses import Suspects
+from bsp_dask.workflow.executor.losses import Suspects
 from tests.processes import forked_cluster, forking, forkserver
 from tests.workflow.support import THREAD, Calls, chain, mapping, until
 

@@ -21,8 +21,8 @@ from bsp_dask.workflow import (
     Send,
     StateGraph,
     interrupt,
-    sharing,
 )
+from bsp_dask.workflow.checkpoint import sharing
 from tests.workflow.support import THREAD, mapping
 
 SIZE = 300_000

@@ -21,14 +21,14 @@ from distributed import Client, Event, Queue, get_client, get_worker, secede
 from bsp_dask.runtime import Each, active_client, each, gather
 from bsp_dask.runtime.cluster import connected, roster
 from bsp_dask.runtime.shipping import Shipped, dump_reply
-from bsp_dask.workflow.action import authors
-from bsp_dask.workflow.callbacks import portable, without_handlers
-from bsp_dask.workflow.closures import reduce_for_workers
-from bsp_dask.workflow.concurrency import Stop, background
-from bsp_dask.workflow.config import max_concurrency
-from bsp_dask.workflow.interop import config_variable
-from bsp_dask.workflow.node import Node
-from bsp_dask.workflow.task import Paused, Settings, Task
+from bsp_dask.workflow.executor.closures import reduce_for_workers
+from bsp_dask.workflow.nodes.action import authors
+from bsp_dask.workflow.nodes.callbacks import portable, without_handlers
+from bsp_dask.workflow.nodes.concurrency import Stop, background
+from bsp_dask.workflow.nodes.config import max_concurrency
+from bsp_dask.workflow.nodes.interop import config_variable
+from bsp_dask.workflow.nodes.node import Node
+from bsp_dask.workflow.nodes.task import Paused, Settings, Task
 from bsp_dask.workflow.types import Journal, TaskPath
 
 TICK = 0.05  # seconds between deliveries of notices

@@ -6,9 +6,9 @@ from contextlib import nullcontext, suppress
 from dataclasses import is_dataclass
 from typing import Any, get_type_hints
 
-from bsp_dask.workflow import callbacks, interop
-from bsp_dask.workflow.classes import is_model
-from bsp_dask.workflow.task import Task, current
+from bsp_dask.workflow.nodes import callbacks, interop
+from bsp_dask.workflow.nodes.task import Task, current
+from bsp_dask.workflow.state.classes import is_model
 
 # The parameters that LangGraph fills in by name. A graph that was given no store passes None.
 _INJECTED: dict[str, Callable[[Task], Any]] = {

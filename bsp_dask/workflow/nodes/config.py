@@ -5,9 +5,9 @@ from typing import Any
 
 from bsp_dask.errors import ProgramError
 from bsp_dask.runtime import count_cores
-from bsp_dask.workflow import callbacks, interop
-from bsp_dask.workflow.concurrency import running_loop
-from bsp_dask.workflow.task import TASK_KEY, Settings, Task, current
+from bsp_dask.workflow.nodes import callbacks, interop
+from bsp_dask.workflow.nodes.concurrency import running_loop
+from bsp_dask.workflow.nodes.task import TASK_KEY, Settings, Task, current
 from bsp_dask.workflow.types import Values
 
 RECURSION_LIMIT = 10_007  # LangGraph's

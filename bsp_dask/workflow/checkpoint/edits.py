@@ -5,10 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 from bsp_dask.errors import ProgramError
-from bsp_dask.workflow.codec import encode
+from bsp_dask.workflow.checkpoint.codec import encode
+from bsp_dask.workflow.checkpoint.thread import Thread
+from bsp_dask.workflow.nodes.task import Task
 from bsp_dask.workflow.plan import WorkflowPlan
-from bsp_dask.workflow.task import Task
-from bsp_dask.workflow.thread import Thread
 from bsp_dask.workflow.types import START, Command, Send, Stage, Values
 
 

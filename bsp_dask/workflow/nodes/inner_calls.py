@@ -12,7 +12,7 @@ from itertools import count
 from typing import Any
 
 from bsp_dask.errors import ProgramError
-from bsp_dask.workflow.task import Paused, Task, digest
+from bsp_dask.workflow.nodes.task import Paused, Task, digest
 from bsp_dask.workflow.types import Journal, TaskPath
 
 _lock = threading.Lock()

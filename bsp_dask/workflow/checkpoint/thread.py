@@ -19,9 +19,9 @@ from typing import Any
 from bsp_dask.errors import SnapshotError
 from bsp_dask.runtime import log
 from bsp_dask.runtime.store import Damaged, Manifest, Store
-from bsp_dask.workflow.channels import SeededWrites, with_seed
-from bsp_dask.workflow.classes import Classes
-from bsp_dask.workflow.sharing import Row, Tables
+from bsp_dask.workflow.checkpoint.sharing import Row, Tables
+from bsp_dask.workflow.state.channels import SeededWrites, with_seed
+from bsp_dask.workflow.state.classes import Classes
 from bsp_dask.workflow.types import Interrupt, Stage, TaskPath, TaskResult, listed, node_of
 
 SAVE_EVERY = 0.5  # seconds

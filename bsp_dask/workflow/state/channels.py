@@ -10,8 +10,8 @@ from functools import reduce
 from typing import Annotated, Any, NotRequired, Required, get_args, get_origin
 
 from bsp_dask.errors import ProgramError
-from bsp_dask.workflow import messages
-from bsp_dask.workflow.copying import copied
+from bsp_dask.workflow.state import messages
+from bsp_dask.workflow.state.copying import copied
 from bsp_dask.workflow.types import InvalidUpdateError, TaskResult, Values
 
 # These copy their left side at every write, which would make a fan-in quadratic.

@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from bsp_dask.errors import ProgramError
 from bsp_dask.runtime.store import MemoryStore, Store
-from bsp_dask.workflow.thread import ENTRIES, keep_latest
+from bsp_dask.workflow.checkpoint.thread import ENTRIES, keep_latest
 from bsp_dask.workflow.unsupported import Refusing, remedies
 
 

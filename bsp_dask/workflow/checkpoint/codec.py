@@ -23,8 +23,8 @@ import pandas as pd
 import pyarrow as pa
 
 from bsp_dask.errors import SnapshotError
-from bsp_dask.workflow.channels import Overwrite, SeededWrites, with_seed
-from bsp_dask.workflow.classes import Classes, family, take_apart
+from bsp_dask.workflow.state.channels import Overwrite, SeededWrites, with_seed
+from bsp_dask.workflow.state.classes import Classes, family, take_apart
 from bsp_dask.workflow.types import Interrupt, Send, Stage
 
 # The codes of MessagePack extensions, and what each holds.

@@ -11,9 +11,9 @@ from types import CoroutineType
 from typing import Any, Generic, TypeVar
 
 from bsp_dask.errors import ProgramError
-from bsp_dask.workflow import interop
-from bsp_dask.workflow.concurrency import Stop, shared_loop
-from bsp_dask.workflow.copying import copied
+from bsp_dask.workflow.nodes import interop
+from bsp_dask.workflow.nodes.concurrency import Stop, shared_loop
+from bsp_dask.workflow.state.copying import copied
 from bsp_dask.workflow.types import Journal, TaskPath, Values
 from bsp_dask.workflow.unsupported import refuse_arguments
 

@@ -5,11 +5,11 @@ Below the call's path it is laid out as a subgraph is: a frame, and its tasks by
 
 from typing import Any
 
-from bsp_dask.workflow.copying import copied
-from bsp_dask.workflow.inner_calls import InnerCalls
+from bsp_dask.workflow.checkpoint.thread import Thread
+from bsp_dask.workflow.nodes.inner_calls import InnerCalls
+from bsp_dask.workflow.nodes.task import Paused, Task
 from bsp_dask.workflow.plan import WorkflowPlan
-from bsp_dask.workflow.task import Paused, Task
-from bsp_dask.workflow.thread import Thread
+from bsp_dask.workflow.state.copying import copied
 from bsp_dask.workflow.types import Stage, TaskPath
 
 

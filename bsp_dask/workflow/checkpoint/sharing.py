@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from bsp_dask.runtime.store import Manifest, SavedFile, Store
-from bsp_dask.workflow.channels import SeededWrites, with_seed
-from bsp_dask.workflow.classes import Classes
-from bsp_dask.workflow.codec import ARGUMENT, INLINE, SHARED, Decoder, Part, encode
+from bsp_dask.workflow.checkpoint.codec import ARGUMENT, INLINE, SHARED, Decoder, Part, encode
+from bsp_dask.workflow.state.channels import SeededWrites, with_seed
+from bsp_dask.workflow.state.classes import Classes
 from bsp_dask.workflow.types import Send, Stage
 
 FORMAT = 2  # format 1 had no shared values, and no classes of the program's

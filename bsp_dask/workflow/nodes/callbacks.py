@@ -9,7 +9,7 @@ from typing import Any
 import cloudpickle
 
 from bsp_dask.errors import Error, ProgramError
-from bsp_dask.workflow import interop
+from bsp_dask.workflow.nodes import interop
 from bsp_dask.workflow.types import Values
 
 Event = tuple[str, list[Any], Values]  # a handler's method, and its arguments

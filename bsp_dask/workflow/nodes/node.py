@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 from itertools import count
 from typing import Any
 
-from bsp_dask.workflow.action import Action
-from bsp_dask.workflow.concurrency import Stop, background
-from bsp_dask.workflow.copying import copied
-from bsp_dask.workflow.inner_calls import InnerCalls
-from bsp_dask.workflow.retry import NodeTimeoutError, RetryPolicy, pause_after
-from bsp_dask.workflow.state import as_update
-from bsp_dask.workflow.task import Paused, Task
+from bsp_dask.workflow.nodes.action import Action
+from bsp_dask.workflow.nodes.concurrency import Stop, background
+from bsp_dask.workflow.nodes.inner_calls import InnerCalls
+from bsp_dask.workflow.nodes.retry import NodeTimeoutError, RetryPolicy, pause_after
+from bsp_dask.workflow.nodes.task import Paused, Task
+from bsp_dask.workflow.state.copying import copied
+from bsp_dask.workflow.state.schema import as_update
 from bsp_dask.workflow.types import Command, Send, Update, adopted, listed
 
 

@@ -5,9 +5,9 @@ import threading
 from typing import Any, NoReturn
 
 from bsp_dask.errors import ProgramError
-from bsp_dask.workflow.callbacks import is_handler
-from bsp_dask.workflow.savers import InMemorySaver
-from bsp_dask.workflow.task import Task
+from bsp_dask.workflow.checkpoint.savers import InMemorySaver
+from bsp_dask.workflow.nodes.callbacks import is_handler
+from bsp_dask.workflow.nodes.task import Task
 from bsp_dask.workflow.types import from_langgraph
 
 _SHARED = (asyncio.Barrier, asyncio.Condition, asyncio.Event, asyncio.Lock, asyncio.Queue,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from bsp_dask.errors import Error, ProgramError
-from bsp_dask.workflow.interop import is_loaded_instance
+from bsp_dask.workflow.nodes.interop import is_loaded_instance
 from bsp_dask.workflow.types import from_langgraph, listed
 
 _PERMANENT = (ArithmeticError, Error, ImportError, LookupError, NameError, OSError, ReferenceError,

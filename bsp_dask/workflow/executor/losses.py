@@ -3,7 +3,7 @@
 from collections import Counter
 
 from bsp_dask.errors import ClusterError
-from bsp_dask.workflow.batches import NodeCall
+from bsp_dask.workflow.executor.batches import NodeCall
 from bsp_dask.workflow.types import TaskPath
 
 STRIKES = 2  # one loss can befall any task

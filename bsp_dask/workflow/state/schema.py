@@ -8,9 +8,9 @@ from dataclasses import is_dataclass
 from typing import Any, get_type_hints
 
 from bsp_dask.errors import ProgramError
-from bsp_dask.workflow.channels import channel_of
-from bsp_dask.workflow.classes import is_model
-from bsp_dask.workflow.copying import copied
+from bsp_dask.workflow.state.channels import channel_of
+from bsp_dask.workflow.state.classes import is_model
+from bsp_dask.workflow.state.copying import copied
 from bsp_dask.workflow.types import InvalidUpdateError, TaskResult, Values
 
 

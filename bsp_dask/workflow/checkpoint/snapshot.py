@@ -5,8 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from bsp_dask.workflow.checkpoint.thread import Thread
 from bsp_dask.workflow.plan import WorkflowPlan
-from bsp_dask.workflow.thread import Thread
 from bsp_dask.workflow.types import (
     START,
     Interrupt,

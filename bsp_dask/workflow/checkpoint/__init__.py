@@ -1,0 +1,1 @@
+"""A thread's progress: saving it, reading it and editing it."""

@@ -1,0 +1,1 @@
+"""Running a superstep's tasks on threads or on workers, and surviving lost workers."""
