@@ -10,6 +10,7 @@ from bsp_dask.pregel.compute.vertex import Vertex
 from bsp_dask.pregel.model.program import Ask, Call, Master, Program, Totals, VertexProgram, phase
 from bsp_dask.pregel.model.reducers import Group, Max, Min, Reducer, Sum
 from bsp_dask.pregel.model.types import Key, List, Vector
+from bsp_dask.pregel.options import RunOptions, checks_options
 from bsp_dask.pregel.result import Superstep
 from bsp_dask.pregel.run import resume, run, steps
 
@@ -28,12 +29,14 @@ __all__ = [
     "Min",
     "Program",
     "Reducer",
+    "RunOptions",
     "Sum",
     "Superstep",
     "Totals",
     "Vector",
     "Vertex",
     "VertexProgram",
+    "checks_options",
     "phase",
     "require_graph",
     "resume",

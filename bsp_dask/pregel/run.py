@@ -1,7 +1,7 @@
 """The Pregel loop, and the three ways to start it: `run`, `steps` and `resume`."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Unpack
 
 from bsp_dask.graph import Graph
 from bsp_dask.pregel.checkpoint.snapshot import saved_job
@@ -9,7 +9,7 @@ from bsp_dask.pregel.checkpoint.starting_point import StartingPoint
 from bsp_dask.pregel.checkpoint.supervisor import Supervisor
 from bsp_dask.pregel.master import MasterRunner, require_continuable
 from bsp_dask.pregel.model.program import Program
-from bsp_dask.pregel.options import Options
+from bsp_dask.pregel.options import Options, RunOptions, checks_options
 from bsp_dask.pregel.result import Superstep
 from bsp_dask.pregel.serial.limit import measured_again
 from bsp_dask.pregel.superstep import superstep
@@ -43,7 +43,8 @@ def _loop(job: Supervisor, status: Status) -> Iterator[int]:
         job.checkpoint.save(job.state, finished=True)
 
 
-def run(graph: Graph, program: Program, **options: Any) -> Superstep:
+@checks_options
+def run(graph: Graph, program: Program, **options: Unpack[RunOptions]) -> Superstep:
     """Run a program from superstep 0 to its end, and return the last superstep.
 
     Parameters
@@ -64,26 +65,31 @@ def run(graph: Graph, program: Program, **options: Any) -> Superstep:
         By default progress shows on a terminal and in a notebook. True also writes it to a log.
     report : path, optional
         A page to write about the run, refreshed as it goes.
+    on_superstep : function, optional
+        Called once after each new superstep, in this process, with its row of the history as a
+        dict. If it raises, the run saves that superstep in `checkpoint` and ends with that error.
     """
-    return Supervisor(_loop, StartingPoint.of_graph(graph, program), Options.of(options)).finish()
+    return Supervisor(_loop, StartingPoint.of_graph(graph, program), Options(**options)).finish()
 
 
-def steps(graph: Graph, program: Program, **options: Any) -> Iterator[Superstep]:
+@checks_options
+def steps(graph: Graph, program: Program, **options: Unpack[RunOptions]) -> Iterator[Superstep]:
     """Like `run`, but yield each superstep. To interrupt the run, stop iterating.
 
     Progress is off by default, since the caller may print between supersteps.
     """
     options.setdefault("progress", False)
-    return Supervisor(_loop, StartingPoint.of_graph(graph, program), Options.of(options)).steps()
+    return Supervisor(_loop, StartingPoint.of_graph(graph, program), Options(**options)).steps()
 
 
-def resume(step: Superstep, program: Program, **options: Any) -> Superstep:
+@checks_options
+def resume(step: Superstep, program: Program, **options: Unpack[RunOptions]) -> Superstep:
     """Like `run`, but continue from a superstep: a snapshot, a fork, or one that `steps` gave.
 
     The program's code may have changed, if its master makes the same calls up to that superstep.
     A finished run's last snapshot is refused if the code has changed and would compute nothing.
     """
-    start, checked = StartingPoint.of_step(step, program), Options.of(options)
+    start, checked = StartingPoint.of_step(step, program), Options(**options)
     require_continuable(step, program)
     if (saved := saved_job(step)) and saved.is_outdated(program):
         return step  # the result of another revision, whose history no master can replay

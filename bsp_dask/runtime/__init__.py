@@ -1,8 +1,9 @@
 """The barrier and what surrounds it. Nothing here knows of graphs."""
 
 from bsp_dask.runtime.barrier import barrier, gather, persist
-from bsp_dask.runtime.cluster import active_client, count_cores, log
+from bsp_dask.runtime.cluster import active_client, count_cores
 from bsp_dask.runtime.durable import Durable
+from bsp_dask.runtime.events import log
 from bsp_dask.runtime.exchange import exchange
 from bsp_dask.runtime.lineage import cut
 from bsp_dask.runtime.parts import Each, Fused, Parts, concatenate, each, fused

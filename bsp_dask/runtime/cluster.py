@@ -1,6 +1,5 @@
 """Where tasks run: the active client and its workers."""
 
-import logging
 import threading
 import time
 from collections.abc import Iterator
@@ -13,9 +12,8 @@ from dask.utils import parse_timedelta
 from distributed import Client, get_client, get_worker, secede
 
 from bsp_dask.errors import ClusterError, Error
+from bsp_dask.runtime.events import log
 from bsp_dask.runtime.placement import fresh_keys
-
-log = logging.getLogger("bsp_dask")
 
 # A superstep needs the roster several times, and to ask the scheduler costs a round trip. The
 # cache is global because callers share nothing but the client.

@@ -9,7 +9,8 @@ from typing import TypeVar
 from distributed import KilledWorker
 
 from bsp_dask.errors import ClusterError
-from bsp_dask.runtime.cluster import active_client, log, roster
+from bsp_dask.runtime.cluster import active_client, roster
+from bsp_dask.runtime.events import log_event
 
 MAX_TRIES = 8
 
@@ -49,7 +50,7 @@ class Recovery:
         # The scheduler's reports of what else is gone arrive a little after the first.
         time.sleep(0.1 * self.tries)
         roster(client, max_age=0)
-        log.warning("The cluster lost part of this job's data; recovering.")
+        log_event("recovery", "The cluster lost part of this job's data; recovering.")
 
 
 T = TypeVar("T")

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from bsp_dask.runtime.cluster import log
+from bsp_dask.runtime.events import log
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 

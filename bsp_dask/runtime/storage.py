@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import re
 import shutil
 import time
 import uuid
@@ -16,20 +15,13 @@ from fsspec.implementations.local import LocalFileSystem, make_path_posix
 
 from bsp_dask.errors import Error, SnapshotError
 from bsp_dask.runtime.cluster import active_client, connected, roster
+from bsp_dask.runtime.credentials import redact, remember_credentials, without_credentials
 
 Location: TypeAlias = str | os.PathLike[str]
 StorageOptions: TypeAlias = Mapping[str, Any] | None
 
 LONGEST_COPY = 3600  # seconds to wait for a copy that a store makes in the background
 _SAMPLE = 2**16  # bytes at each end of a file that its fingerprint covers
-
-# A URL's user and password, and its query, which may be a signature.
-_SECRETS = re.compile(r"(?<=://)[^/\s]*@|\?\S*=\S*")
-
-
-def redact(text: str) -> str:
-    """The text without the credentials of any URL in it."""
-    return _SECRETS.sub("", text)
 
 
 def shown(fs: fsspec.AbstractFileSystem, path: str) -> str:
@@ -49,7 +41,7 @@ def reporting(action: str, kind: type[Error] = Error) -> Iterator[None]:
         raise
     except Exception as error:
         cause = getattr(error, "strerror", None) or f"{type(error).__name__}: {error}"
-        message = f"Cannot {action}: {redact(cause).rstrip('.')}."
+        message = f"Cannot {action}: {without_credentials(cause).rstrip('.')}."
         if kind is SnapshotError:
             message += (
                 " Check the address, the permissions and the free space, then run again; what was "
@@ -64,7 +56,8 @@ def locate(
     """The filesystem of a path or URL, and the absolute path in it."""
     if not os.fspath(location):
         raise kind("The path is empty. Name a file or a folder.")
-    with reporting(f"open {redact(os.fspath(location))}", kind):
+    remember_credentials(os.fspath(location), options)
+    with reporting(f"open {without_credentials(os.fspath(location))}", kind):
         fs, path = fsspec.url_to_fs(os.fspath(location), **(options or {}))
     fs.invalidate_cache()
     return fs, path

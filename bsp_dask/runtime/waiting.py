@@ -9,7 +9,8 @@ from typing import Any
 from distributed import Client, Future, get_worker
 
 from bsp_dask.errors import ClusterError
-from bsp_dask.runtime.cluster import connected, log, release_slot, roster, worker_timeout
+from bsp_dask.runtime.cluster import connected, release_slot, roster, worker_timeout
+from bsp_dask.runtime.events import log
 from bsp_dask.runtime.recovery import LOSSES, Lost
 
 # How long a cluster that lost a worker may sit idle before its tasks count as stranded.

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 from bsp_dask.errors import ProgramError, SnapshotError
 from bsp_dask.runtime.cluster import release_slot
-from bsp_dask.runtime.watch.progress import watching
+from bsp_dask.runtime.watch.progress import OnSuperstep, check_on_superstep, watching
 from bsp_dask.workflow.checkpoint import edits
 from bsp_dask.workflow.checkpoint.nested import InnerThread
 from bsp_dask.workflow.checkpoint.snapshot import by_task, current_values
@@ -49,15 +49,18 @@ class Call:
         interrupt_after: Any = None,
         progress: bool | None = None,
         report: Any = None,
+        on_superstep: OnSuperstep | None = None,
         **others: Any,
     ) -> None:
         refuse_arguments(method, others)
+        check_on_superstep(on_superstep)
         release_slot()
         self.graph, self.config, self.stop = graph, merged(config), Stop()
         self.plan = graph.plan.with_breakpoints(interrupt_before, interrupt_after)
         parent = parent_task(self.config)
         self.host = parent or current.get()
         self.progress, self.report = False if self.host else progress, report
+        self.on_superstep = on_superstep
 
         self.input = adopted(input)
         self.fresh = not isinstance(self.input, Command | None)
@@ -97,7 +100,7 @@ class Call:
             settings = replace(settings, config=settings.config | {"callbacks": span.callbacks})
             run = Run(self.plan, thread, settings, self.stop)
             yield from self._begin(thread)
-            with watching(self.graph.name, self.progress, self.report) as status:
+            with watching(self.graph.name, self.progress, self.report, self.on_superstep) as status:
                 yield from run.supersteps(status)
                 if self.stop.cancelled:
                     raise asyncio.CancelledError

@@ -32,8 +32,8 @@ class CompiledGraph(Refusing):
     """Runs on the active `distributed.Client`, else on threads.
 
     An input is a dict to start from, None to continue a thread, or `Command(resume=answer)`.
-    The options of a call are `context`, `interrupt_before` and `interrupt_after`, and `progress`
-    and `report` as for graph algorithms.
+    The options of a call are `context`, `interrupt_before` and `interrupt_after`, and `progress`,
+    `report` and `on_superstep` as for graph algorithms.
     """
 
     plan: WorkflowPlan

@@ -67,6 +67,7 @@ class Run:
                 seconds = time.monotonic() - began
                 rows.append(HistoryRow(stage.step, ", ".join(names), len(results), seconds=seconds))
                 status.update(rows=rows)
+                status.announce(rows[-1])
             self.chunks.put(None)
             yield from iter(self.chunks.get, None)  # the routers'
             if any(update for _, update, _ in results):

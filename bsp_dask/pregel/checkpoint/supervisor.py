@@ -31,6 +31,7 @@ class Supervisor:
         self.checkpoint: Checkpoint | None = None
         self.state: State | None = None  # at the last barrier; None while starting or recovering
         self.finished = False  # whether the master returned at that barrier
+        self.announced: int | None = None  # how many rows are not news; None before the first state
 
     def finish(self) -> Superstep:
         with self._deferring_signals():
@@ -53,6 +54,8 @@ class Supervisor:
         state = self.checkpoint.latest() if self.checkpoint else self.start.state()
         if self.options.report is not None and not status.facts:
             status.update(facts=profile(state.graph))
+        if self.announced is None:
+            self.announced = len(state.rows)
         status.update(rows=state.rows)
         return state
 
@@ -69,35 +72,46 @@ class Supervisor:
             )
 
     def _barriers(self) -> Generator[int, None, None]:
-        """Run the loop, and again after each loss. A superstep that is repeated is not yielded."""
-        recovery, reached = Recovery(), -1
+        """The number of each new superstep, after `on_superstep` has had its row."""
         with self._opened() as status:
             if self.checkpoint and self.checkpoint.old_result:
                 status.update(rows=self.checkpoint.old_result.rows)
                 return
-            while True:
-                try:
-                    for number in self.loop(self, status):
-                        if number > reached:
-                            reached = number
-                            recovery.note_progress()
-                            yield number
-                    return
-                except (*LOSSES, Damaged) as loss:
-                    # Mid-run, `Damaged` is a loss: Dask retried a read of a snapshot since pruned.
-                    if isinstance(loss, Damaged) and self.state is None:
-                        raise
-                    self.state, self.finished = None, False
-                    self.stop.check()
-                    status.note(Event(reached, "recovery", f"lost data after superstep {reached}"))
-                    recovery.note_loss(loss)
+            # Outside `_recovering`, so that no error of the user's function is taken for a loss.
+            for number in self._recovering(status):
+                # There are two rows if data was lost between a snapshot and its superstep's yield.
+                for row in status.rows[self.announced :]:
+                    self.announced = row.superstep + 1
+                    status.announce(row)
+                yield number
+
+    def _recovering(self, status: Status) -> Iterator[int]:
+        """Run the loop, and again after each loss. A superstep that is repeated is not yielded."""
+        recovery, reached = Recovery(), -1
+        while True:
+            try:
+                for number in self.loop(self, status):
+                    if number > reached:
+                        reached = number
+                        recovery.note_progress()
+                        yield number
+                return
+            except (*LOSSES, Damaged) as loss:
+                # Mid-run, `Damaged` is a loss: Dask retried a read of a snapshot since pruned.
+                if isinstance(loss, Damaged) and self.state is None:
+                    raise
+                self.state, self.finished = None, False
+                self.stop.check()
+                status.note(Event(reached, "recovery", f"lost data after superstep {reached}"))
+                recovery.note_loss(loss)
 
     @contextmanager
     def _opened(self) -> Iterator[Status]:
         """Show progress and open the folder. If the run stops or fails, save its last barrier."""
-        with watching(self.name, self.options.progress, self.options.report) as status:
-            if self.options.checkpoint is not None:
-                self.checkpoint = Checkpoint(self.start, self.options, status)
+        options = self.options
+        with watching(self.name, options.progress, options.report, options.on_superstep) as status:
+            if options.checkpoint is not None:
+                self.checkpoint = Checkpoint(self.start, options, status)
             try:
                 yield status
                 self.stop.check()

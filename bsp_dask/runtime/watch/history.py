@@ -30,6 +30,10 @@ class HistoryRow:
     small: bool = False  # what the master was told: one task could compute the active vertices
 
 
+_FOR_REPLAY = "arguments", "small"
+COLUMNS = [column.name for column in fields(HistoryRow) if column.name not in _FOR_REPLAY]
+
+
 def timings(seconds: float, compute: Sequence[float], cores: int) -> dict[str, Any]:
     """The time fields of a row, from its wall time and each partition's compute time."""
     busy = max(*compute, sum(compute) / cores)
@@ -45,7 +49,5 @@ def timings(seconds: float, compute: Sequence[float], cores: int) -> dict[str, A
 
 def history_frame(rows: Sequence[HistoryRow]) -> pd.DataFrame:
     """The rows as a table indexed by superstep."""
-    for_replay = "arguments", "small"
-    names = [column.name for column in fields(HistoryRow) if column.name not in for_replay]
-    frame = pd.DataFrame([vars(row) for row in rows], columns=names)
+    frame = pd.DataFrame([vars(row) for row in rows], columns=COLUMNS)
     return frame.astype({"h": "Int64"}).set_index("superstep")

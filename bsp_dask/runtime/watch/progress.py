@@ -1,6 +1,8 @@
 """Showing a run while it goes: live on a terminal or in a notebook, plain lines in a log."""
 
 import atexit
+import copy
+import inspect
 import os
 import sys
 import threading
@@ -18,11 +20,18 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from bsp_dask.errors import Error
-from bsp_dask.runtime.watch.history import HistoryRow
+from bsp_dask.runtime.credentials import without_credentials
+from bsp_dask.runtime.events import log_event
+from bsp_dask.runtime.watch.history import COLUMNS, HistoryRow
 from bsp_dask.runtime.wording import counted, escaped
 
 # The share of a core that a `Paced` watcher may take.
 BUDGET = 0.02
+
+# Not the aggregates, which are the user's data.
+_LOGGED = "superstep", "phase", "active", "messages", "bytes", "seconds"
+
+OnSuperstep = Callable[[dict[str, Any]], object]
 
 
 @dataclass(frozen=True)
@@ -44,6 +53,7 @@ class Status:
     state: Literal["running", "finished", "stopped", "failed"] = "running"
     error: str = ""
     started: float = field(default_factory=time.time)
+    on_superstep: OnSuperstep | None = None
 
     def update(self, **changes: Any) -> None:
         vars(self).update(changes)
@@ -52,7 +62,17 @@ class Status:
 
     def note(self, event: Event) -> None:
         self.events.append(event)
+        if event.kind != "recovery":  # `Recovery` logs those, outside a run too
+            text = _titled(self, event.text)
+            log_event(event.kind, text, program=self.title, superstep=event.superstep)
         self.update()
+
+    def announce(self, row: HistoryRow) -> None:
+        """Give a new superstep to the log and to `on_superstep`."""
+        counts = {name: getattr(row, name) for name in _LOGGED}
+        log_event("superstep", _titled(self, _counts(row)), program=self.title, **counts)
+        if self.on_superstep is not None:
+            self.on_superstep(copy.deepcopy({name: getattr(row, name) for name in COLUMNS}))
 
 
 Watcher = Callable[[Status], None]
@@ -68,8 +88,16 @@ def reporter(target: Any) -> Watcher:
     return target
 
 
+def check_on_superstep(function: object) -> None:
+    if function is not None and (not callable(function) or inspect.iscoroutinefunction(function)):
+        kind = "an async function" if callable(function) else f"a {type(function).__name__}"
+        raise Error(f"on_superstep= takes a plain function of one row, such as print, not {kind}.")
+
+
 @contextmanager
-def watching(title: str, progress: bool | None, report: Any = None) -> Iterator[Status]:
+def watching(
+    title: str, progress: bool | None, report: Any = None, on_superstep: OnSuperstep | None = None
+) -> Iterator[Status]:
     """The status of a run. Its watchers are also told when the run ends, fails or is stopped.
 
     With `progress=None`, progress is shown at a terminal or in a notebook, and not in a log.
@@ -83,18 +111,24 @@ def watching(title: str, progress: bool | None, report: Any = None) -> Iterator[
             watchers.append(_TerminalLine(console))
         elif progress:
             watchers.append(_LogLines())
-    status = Status(title, watchers)
+    status = Status(title, watchers, on_superstep=on_superstep)
+    log_event("start", _titled(status, "started"), program=title)
     try:
         status.update()
         yield status
     except Exception as error:
-        status.update(state="failed", error="".join(traceback.format_exception_only(error)).strip())
+        message = "".join(traceback.format_exception_only(error)).strip()
+        status.update(state="failed", error=without_credentials(message))
         raise
     except BaseException:
         status.update(state="stopped")
         raise
-    if status.state == "running":
-        status.update(state="finished")
+    else:
+        if status.state == "running":
+            status.update(state="finished")
+    finally:
+        text = _line(status) + (f": {escaped(status.error)}" if status.error else "")
+        log_event("end", text, program=title, outcome=status.state, supersteps=len(status.rows))
 
 
 class Paced:
@@ -140,12 +174,15 @@ def _line(status: Status) -> str:
     if status.state != "running":
         news = f"{status.state} after {counted(len(status.rows), 'superstep')}"
     elif status.rows:
-        row = status.rows[-1]
-        news = f"superstep {row.superstep:,} ({row.phase}), {row.active:,} active, "
-        news += counted(row.messages, "message")
+        news = _counts(status.rows[-1])
     else:
         news = "starting"
     return _titled(status, f"{news}, {time.time() - status.started:.1f} s")
+
+
+def _counts(row: HistoryRow) -> str:
+    messages = counted(row.messages, "message")
+    return f"superstep {row.superstep:,} ({row.phase}), {row.active:,} active, {messages}"
 
 
 def _titled(status: Status, news: str) -> str:

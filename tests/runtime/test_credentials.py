@@ -1,0 +1,42 @@
+import pytest
+
+from bsp_dask.errors import Error
+from bsp_dask.runtime import credentials, log
+from bsp_dask.runtime.storage import locate, reporting
+
+
+@pytest.fixture(autouse=True)
+def _no_secrets_yet(monkeypatch):
+    monkeypatch.setattr(credentials, "_secrets", set())
+
+
+@pytest.mark.parametrize(
+    ("url", "options", "secret"),
+    [
+        ("memory://ann:hunter2@host/a", None, "hunter2"),
+        ("memory://ann:with/slash and@sign@host/a", None, "with/slash and@sign"),
+        ("memory://ann:p%40ssword@host/a", None, "p@ssword"),
+        ("memory://host/a?X-Amz-Signature=0123abcd&v=1", None, "0123abcd"),
+        ("memory://a", {"secret": "abc/def+ghi"}, "abc%2Fdef%2Bghi"),
+        ("memory://a", {"password": 271828}, "271828"),
+        ("memory://a", {"client_kwargs": {"aws_session_token": "FwoGZXIv"}}, "FwoGZXIv"),
+        ("memory://a", {"headers": {"Authorization": "Bearer eyJhbGci"}}, "eyJhbGci"),
+        ("memory://a", {"connection_string": "AccountName=a;AccountKey=Zm9v=="}, "Zm9v=="),
+        ("memory://a", {"auth": ("ann", b"opensesame")}, "opensesame"),
+    ],
+)
+def test_a_secret_reaches_neither_the_log_nor_the_error_of_a_store(caplog, url, options, secret):
+    locate(url, options)
+    log.warning("Cannot read %s: %s", url, OSError(f"the server refused '{secret}'"))
+    with pytest.raises(Error) as failure, reporting("read"):
+        raise ValueError(f"the server refused '{secret}'")
+    for text in caplog.text, str(failure.value):
+        assert "the server refused '***'" in text
+        assert secret not in text
+
+
+def test_what_is_no_secret_stays_readable(caplog):
+    options = {"anon": False, "endpoint_url": "http://minio:9000", "region_name": "eu-west-1"}
+    locate("memory://bucket/a", options | {"key": "in", "secret": ""})
+    log.warning(message := "Is http://minio:9000 inside eu-west-1? anon is False, at 100%.")
+    assert caplog.messages == [message]
