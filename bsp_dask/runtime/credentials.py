@@ -49,7 +49,9 @@ def without_credentials(text: str) -> str:
 def _in_urls(text: str) -> Iterator[str]:
     for url in text.split("::"):  # fsspec chains them
         if "://" in url:
-            yield from _PASSWORD.findall(url)
+            for password in _PASSWORD.findall(url):
+                yield password
+                yield redact(f"://{password}")[3:]  # what is left of it in a redacted URL
             yield from _SIGNATURE.findall(url)
 
 

@@ -24,12 +24,12 @@ import pyarrow.parquet as pq
 from fsspec.implementations.local import LocalFileSystem
 
 from bsp_dask.errors import SnapshotError
+from bsp_dask.runtime.credentials import redact
 from bsp_dask.runtime.storage import (
     Location,
     StorageOptions,
     locate,
     put,
-    redact,
     reporting,
     require_seen,
 )

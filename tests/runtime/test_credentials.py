@@ -15,6 +15,7 @@ def _no_secrets_yet(monkeypatch):
     [
         ("memory://ann:hunter2@host/a", None, "hunter2"),
         ("memory://ann:with/slash and@sign@host/a", None, "with/slash and@sign"),
+        ("memory://ann:first@rest/of@host/a", None, "rest/of"),
         ("memory://ann:p%40ssword@host/a", None, "p@ssword"),
         ("memory://host/a?X-Amz-Signature=0123abcd&v=1", None, "0123abcd"),
         ("memory://a", {"secret": "abc/def+ghi"}, "abc%2Fdef%2Bghi"),

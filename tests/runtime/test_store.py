@@ -2,7 +2,7 @@ import pyarrow as pa
 import pytest
 
 from bsp_dask.errors import SnapshotError
-from bsp_dask.runtime.storage import redact
+from bsp_dask.runtime.credentials import redact
 from bsp_dask.runtime.store import Damaged, Manifest, Store
 
 TABLE = pa.table(

@@ -11,7 +11,8 @@ from fsspec import AbstractFileSystem
 
 from bsp_dask.errors import Error
 from bsp_dask.io.delta.storage import address
-from bsp_dask.runtime.storage import redact, reporting, shown
+from bsp_dask.runtime.credentials import redact
+from bsp_dask.runtime.storage import reporting, shown
 
 if TYPE_CHECKING:
     from deltalake import DeltaTable

@@ -20,7 +20,7 @@ from bsp_dask.io.files import File
 from bsp_dask.io.parquet.deletions import Deletions
 from bsp_dask.io.parquet.footer import Mapped, printed
 from bsp_dask.io.selection import FileColumns, Request, Rows, Selection
-from bsp_dask.runtime.storage import redact
+from bsp_dask.runtime.credentials import redact
 
 if TYPE_CHECKING:
     from deltalake import DeltaTable

@@ -223,5 +223,5 @@ def test_a_users_column_called_halted_is_not_overwritten():
 
 
 def test_a_misspelt_option_is_named(graph):
-    with pytest.raises(bsp.Error, match="'dampng' is no parameter"):
+    with pytest.raises(bsp.Error, match="has no parameter 'dampng'"):
         bsp.pagerank(graph, dampng=0.5)

@@ -17,7 +17,7 @@ from dask.base import DaskMethodsMixin, tokenize
 from bsp_dask.errors import ProgramError, SnapshotError
 from bsp_dask.pregel.checkpoint.identity.content import Incomparable, digest
 from bsp_dask.pregel.model.program import Call, Program
-from bsp_dask.runtime.storage import redact
+from bsp_dask.runtime.credentials import redact
 
 LONGEST = 200
 _SCALARS = {NoneType, bool, int, float, str, bytes}
