@@ -12,15 +12,20 @@ from bsp_dask.pregel.model.plan import error_context
 from bsp_dask.pregel.model.program import Call, Program, Totals
 from bsp_dask.pregel.result import Superstep
 from bsp_dask.runtime.watch.history import HistoryRow
+from bsp_dask.runtime.watch.metrics import Metric, extend
 
 
 class MasterRunner:
-    """`call` is the next superstep, or None once the master has returned."""
+    """`call` is the next superstep, or None once the master has returned.
+
+    `metrics` has all that the master has recorded, during the replay too.
+    """
 
     def __init__(self, program: Program, rows: Sequence[HistoryRow]) -> None:
         """A generator cannot be saved, so replay the logged totals through a new one."""
         self._program = program
         self._dask_texts: dict[str, str] = {}
+        self.metrics: dict[str, Metric] = {}
         with error_context(program, "master"):
             self._master = program.master()
             if not isinstance(self._master, Generator):
@@ -30,11 +35,16 @@ class MasterRunner:
             self._check(row)
             self.advance(row)
 
-    def advance(self, row: HistoryRow) -> None:
+    def advance(self, row: HistoryRow) -> dict[str, float]:
+        """Give the master a superstep's totals. Returns the latest values that it records."""
         counts = row.active, row.awake, row.messages, row.small, row.workers, row.cores
         totals = Totals(row.superstep, copy.deepcopy(row.aggregates), *counts)
-        with error_context(self._program, "master", row.superstep):
-            self.call = self._next(totals)
+        try:
+            with error_context(self._program, "master", row.superstep):
+                self.call = self._next(totals)
+        finally:  # a run that fails to converge needs its measures most
+            latest = extend(self.metrics, totals.recorded)
+        return latest
 
     def describe_arguments(self, *, strict: bool = False) -> str:
         """The next call's arguments, as the history logs them."""

@@ -19,6 +19,7 @@ from bsp_dask.pregel.model.plan import ProgramPlan
 from bsp_dask.runtime import Parts, Travelling, cut, exchange
 from bsp_dask.runtime.shipping import Shipped
 from bsp_dask.runtime.watch.history import HistoryRow
+from bsp_dask.runtime.watch.workers import Load, Sample, sample_process
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class PartitionReport:
     awake: int = 0
     messages: int = 0
     seconds: float = 0.0
+    process: Sample | None = None  # the one that ran Compute
     contributions: dict[str, list[Columns]] = field(default_factory=dict)
     sent_to_ids: bool = False
     emitted: bool = False
@@ -73,6 +75,7 @@ class PartitionState(Travelling):
             awake=len(context.halted) - int(np.count_nonzero(context.halted)),
             messages=context.outbox.count if context.phase.sends else 0,
             seconds=seconds,
+            process=sample_process(),
             contributions=dict(context.contributions),
             sent_to_ids=any(packet.by_id for packets in outbox.values() for packet in packets),
             emitted=bool(context.emitted),
@@ -105,6 +108,7 @@ class State:
     changed_at: int | None = None  # the last superstep that changed `graph`
     extent: Extent = Extent()
     emitted: Emitted = field(default_factory=Emitted)
+    load: Load = field(default_factory=Load)  # of the last superstep
 
     @property
     def number(self) -> int:

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from bsp_dask.errors import ProgramError
@@ -16,6 +17,7 @@ from bsp_dask.runtime import Each, each, gather
 from bsp_dask.runtime.cluster import count_cores, count_workers
 from bsp_dask.runtime.traffic import Traffic
 from bsp_dask.runtime.watch.history import HistoryRow, timings
+from bsp_dask.runtime.watch.workers import Load
 
 
 def history_row(before: State, call: Call, reports: Sequence[PartitionReport]) -> HistoryRow:
@@ -37,6 +39,8 @@ def with_costs(
     state: State, seconds: float, traffic: Traffic, reports: Sequence[PartitionReport]
 ) -> State:
     times = timings(seconds, [report.seconds for report in reports], count_cores())
+    tasks = [(report.seconds, report.process) for report in reports if report.process]
+    state = replace(state, load=Load(tasks, traffic))
     return state.with_last_row(bytes=traffic.bytes, h=traffic.h, workers=count_workers(), **times)
 
 

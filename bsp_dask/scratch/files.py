@@ -51,6 +51,12 @@ def has_files() -> bool:
     return bool(_mappings)
 
 
+def file_bytes() -> int:
+    """The size of all scratch files that this process has now."""
+    with _lock:
+        return sum(mapping.size for mapping in _mappings.values())
+
+
 class _Mapping:
     """The base of all arrays in a file. Arrow maps it: Python's `mmap` would keep it open."""
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import inspect
 import linecache
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from numbers import Real
 from typing import Any, ClassVar, TypeAlias, TypeVar
 
 from bsp_dask.errors import ProgramError
@@ -13,6 +14,7 @@ from bsp_dask.graph.build.ranges import Missing
 from bsp_dask.graph.layout import Direction
 from bsp_dask.pregel.model.reducers import Combiner, Extreme, Message
 from bsp_dask.pregel.model.types import Field, is_basic
+from bsp_dask.runtime.watch.metrics import Metric
 
 Master: TypeAlias = Generator["Call", "Totals", None]
 F = TypeVar("F", bound=Callable[..., Any])
@@ -133,7 +135,7 @@ def phase(
     aggregates = {} if aggregates is None else aggregates
     if not isinstance(aggregates, Mapping) or not _all(aggregates.values(), Combiner):
         raise ProgramError("aggregates= takes a dict of Sum, Min, Max or Reducer of a type.")
-    if not all(is_basic(field.type) for c in aggregates.values() for field in c.fields.values()):
+    if not all(is_basic(f.type) for c in aggregates.values() for f in c.fields.values()):
         raise ProgramError("An aggregator holds numbers, strings, times, keys, and lists of them.")
     asked: Any = tuple(asks) if isinstance(asks, list | tuple) else (asks,)
     if not _all(asked, Ask):
@@ -227,8 +229,39 @@ class Totals:
     small: bool = False  # whether one task could now compute all active vertices: a serial phase
     workers: int = 1  # processes
     cores: int = 1  # their threads together
+    recorded: list[Metric] = field(default_factory=list, repr=False, compare=False)
 
     @property
     def halted(self) -> bool:
         """Whether all vertices have halted and no message is in flight."""
         return not self.awake and not self.messages
+
+    def record(
+        self,
+        name: str,
+        value: float | Iterable[float],
+        *,
+        per: str = "iteration",
+        target: float | None = None,
+    ) -> None:
+        """Add a point to a measure of the run's progress, for the report and the history.
+
+        Parameters
+        ----------
+        value : float, or a list of them
+            A list adds several points, as after a phase that iterates within one superstep.
+        per : str
+            What one point stands for. It labels the chart's axis.
+        target : float, optional
+            The value at which the run ends, such as a tolerance.
+        """
+        values = [*value] if isinstance(value, Iterable) else [value]
+        if not (_all([name, per], str) and _all([*values, 0 if target is None else target], Real)):
+            raise ProgramError(
+                "record takes a name and a number or a list of numbers, as in totals.record("
+                f"'error', 0.1, per='level', target=0.01), not {name!r}, {value!r:.100}, "
+                f"per={per!r} and target={target!r}."
+            )
+        if values:
+            goal = None if target is None else float(target)
+            self.recorded.append(Metric(name, [*map(float, values)], per, goal))
