@@ -172,6 +172,7 @@ RUNNING = _section(
     Flag("--resume", "Go on from the newest snapshot, if there is one.", is_flag=True),
     Flag("--max-supersteps", "Fail rather than run more than these.", **_COUNT),
     Flag("--report", "Write a page about the run, refreshed as it goes.", metavar="FILE"),
+    Flag("--stats", "Write the run's sizes, times and outcome as JSON.", metavar="FILE"),
 )
 
 PARTITIONS = Flag(

@@ -10,8 +10,10 @@ from bsp_dask.cli.output import Output, require_apart
 from bsp_dask.cli.parameters import Parameter
 from bsp_dask.cli.programs import UsersProgram
 from bsp_dask.cli.reading import read, read_id_parts, size_of
+from bsp_dask.cli.stats import Stats, measuring_workers, recording
 from bsp_dask.cli.summary import ResultSummary, summarize
 from bsp_dask.cli.terminal import busy, say
+from bsp_dask.io.write.target import Inputs
 from bsp_dask.pregel.checkpoint.folder import require_usable
 from bsp_dask.pregel.checkpoint.identity.describe import brief
 from bsp_dask.pregel.options import Options
@@ -25,6 +27,21 @@ FORMULA_NOTE = "Put a ' before {} that a spreadsheet would run. For the exact te
 def run_job(
     job: Algorithm | UsersProgram, parameters: Sequence[Parameter], values: Keywords
 ) -> None:
+    paths = [*(values[name] for name in job.tables), values.get("input"), values.get("vertices")]
+    paths += flags.given((flag for flag in parameters if flag.is_table), values).values()
+    with recording(job.definition.__name__, paths, values) as stats:
+        summaries = _run(job, parameters, values, paths, stats)
+    for summary in summaries:
+        summary.show()
+
+
+def _run(
+    job: Algorithm | UsersProgram,
+    parameters: Sequence[Parameter],
+    values: Keywords,
+    paths: Inputs,
+    stats: Stats,
+) -> list[ResultSummary]:
     quiet = values["quiet"]
 
     def tell(message: str) -> None:
@@ -32,15 +49,17 @@ def run_job(
             say(message)
 
     options = flags.given([*flags.RUNNING, *flags.STORAGE], values)
+    options.pop("stats", None)  # the command's own
     options["progress"] = not quiet
     checked = Options(**options)  # refuses a contradiction before any work
     typed = flags.given(parameters, values)
     tables = [values[name] for name in job.tables]
-    paths = [*tables, values.get("input"), values.get("vertices")]
-    paths += flags.given((flag for flag in parameters if flag.is_table), values).values()
     require_apart(paths, values)
 
-    with computing(values["workers"], values["scheduler"], values["memory"], tell):
+    with (
+        computing(values["workers"], values["scheduler"], values["memory"], tell),
+        measuring_workers(stats, values),
+    ):
         require_usable(checked)
         identity = f"{job.definition.__name__} {brief(typed)}"
         # By the position of their result.
@@ -51,10 +70,12 @@ def run_job(
         }
         if checked.report is not None:
             reporter(checked.report)  # refuses a bad path
+        stats.begin("read")
         if tables:
             graph = read_id_parts(tables[0], values) if unwritten else None
         else:
             graph = read(values)
+            stats.note_graph(graph)
             tell(f"{graph.description}\n{size_of(graph)}")
         id_type = graph.id_type if graph else str
         arguments = {
@@ -67,10 +88,12 @@ def run_job(
             graph.keys(targets, "target")
 
         def attempt() -> list[ResultSummary]:
+            stats.begin("compute")
             try:
                 results = job.compute(tables or [graph], arguments, options)
             finally:
                 options["resume"] = "checkpoint" in options  # for the next try, after a loss
+            stats.begin("write")
             for at, output in [*unwritten.items()]:
                 with busy("Writing the result", quiet):
                     local_type = local_type_of(graph) if graph else None
@@ -78,13 +101,12 @@ def run_job(
                         with_id_parts(results[at].table, results[at].ids, local_type)
                     )
                 del unwritten[at]
+                stats.note_output(written)
                 tell(f"Wrote {counted(written.rows, 'row')} to {written.path}.")
                 if written.guarded:
                     say(FORMULA_NOTE.format(counted(written.guarded, "cell")))
+            stats.begin("summarize")
             with busy("Summing up", quiet):
                 return [each for result in results for each in summarize(result, targets)]
 
-        summaries = recovering(attempt)
-
-    for summary in summaries:
-        summary.show()
+        return recovering(attempt)

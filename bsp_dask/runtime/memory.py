@@ -6,6 +6,7 @@ from contextlib import suppress
 from weakref import WeakKeyDictionary
 
 import dask
+import psutil
 from dask.utils import parse_bytes
 from distributed import Client, get_worker
 from distributed.system import MEMORY_LIMIT
@@ -60,6 +61,19 @@ def piece_size(full: int, string_ids: bool = False) -> int:
     """The rows or bytes for a piece of input: `full`, or fewer if tasks have little memory."""
     needed = FULL_STRING_PIECE_BYTES if string_ids else FULL_PIECE_BYTES
     return math.ceil(full * min(1, *(space.task_bytes / needed for space in spaces())))
+
+
+def peak_memory() -> int:
+    """The most bytes that this process has had resident."""
+    if sys.platform == "win32":
+        return psutil.Process().memory_info().peak_wset
+    # On Linux, `getrusage` would count the memory of the process that started this one.
+    with suppress(OSError, StopIteration), open("/proc/self/status", "rb") as status:
+        return next(int(line.split()[1]) for line in status if line.startswith(b"VmHWM")) * 1024
+    import resource
+
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
 
 
 def _budget(worker_limit: int | None = None) -> int:
