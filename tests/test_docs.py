@@ -4,10 +4,14 @@ import linecache
 import re
 import shutil
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 from types import ModuleType
 
 import pytest
+
+from bsp_dask import algorithms
+from tests.processes import forking
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^```python\n(.*?)^```$", re.MULTILINE | re.DOTALL)
@@ -33,4 +37,10 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
         # A compiled phase needs its source, so it must run in the block that defines it.
         lines = source.splitlines(keepends=True)
         monkeypatch.setitem(linecache.cache, str(page), (len(source), None, lines, str(page)))
-        exec(compile(source, str(page), "exec"), vars(module))
+        with forking() if "Client(" in source else nullcontext():
+            exec(compile(source, str(page), "exec"), vars(module))
+
+
+def test_every_algorithm_answers_a_question():
+    linked = re.findall(r"\[`(\w+)`\]", (ROOT / "docs/choosing.md").read_text("utf-8"))
+    assert set(linked) == set(algorithms.__all__)
