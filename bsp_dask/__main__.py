@@ -6,7 +6,7 @@ import gc
 def main() -> None:
     # What the libraries create on import lives until the process ends. Searching it for garbage
     # would take a third of the time to start, and slow every later collection and the exit.
-    # A command freezes those objects and enables collection once it has imported what it needs.
+    # `cli.loading` enables collection again, once a command has imported what it needs.
     gc.disable()
     from bsp_dask import cli
 

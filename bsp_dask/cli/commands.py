@@ -4,16 +4,14 @@ This module and those that it imports need only click, so that help and mistakes
 once. A command loads the module that does its work, and Dask with it, when its flags are accepted.
 """
 
-import gc
 from difflib import get_close_matches
-from importlib import import_module
-from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from bsp_dask.cli import flags
 from bsp_dask.cli.jobs import QUESTIONS, Algorithm, algorithm, library
+from bsp_dask.cli.loading import load
 from bsp_dask.cli.parameters import ID, SECTION, parameters_of, summary_of
 
 if TYPE_CHECKING:
@@ -38,7 +36,7 @@ VERIFY = flags.Flag(
 )
 def info(**values: Any) -> None:
     """Show how a graph is read, its size and its degrees."""
-    _load("info").show_info(values)
+    load("info").show_info(values)
 
 
 @click.command(
@@ -48,7 +46,7 @@ def info(**values: Any) -> None:
 )
 def snapshots(**values: Any) -> None:
     """List the snapshots in a checkpoint folder."""
-    _load("snapshots").show_snapshots(**values)
+    load("snapshots").show_snapshots(**values)
 
 
 class _Jobs(click.Group):
@@ -59,7 +57,7 @@ class _Jobs(click.Group):
 
     def get_command(self, ctx: click.Context, name: str) -> click.Command:
         if name.endswith(".py") or name.rpartition(":")[0].endswith(".py"):
-            programs = _load("programs")
+            programs = load("programs", for_users_code=True)
             return _command(name, programs.UsersProgram(programs.load_program(name)))
         if job := algorithm(name):
             return _command(name, job)
@@ -112,17 +110,8 @@ def _command(name: str, job: "Algorithm | UsersProgram") -> click.Command:
     routes = [TARGET] if job.gives_routes else []
     return flags.SectionedCommand(
         name,
-        callback=lambda **values: _load("run").run_job(job, parameters, values),
+        callback=lambda **values: load("run").run_job(job, parameters, values),
         params=[*inputs, *parameters, *routes, *common],
         help=summary_of(job.declaration),
         options_metavar="[FLAGS]",
     )
-
-
-def _load(name: str) -> ModuleType:
-    """Import a module of the command, and end the pause in garbage collection from `__main__`."""
-    module = import_module(f"bsp_dask.cli.{name}")
-    if not gc.isenabled():
-        gc.freeze()
-        gc.enable()
-    return module

@@ -7,10 +7,12 @@ import io
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.runtime import rtsys
 
 
 class CheckedCache(FunctionCache):
@@ -18,6 +20,20 @@ class CheckedCache(FunctionCache):
         super().__init__(function)
         stamp = self._impl.locator.get_source_stamp()
         self._cache_file = _CheckedFiles(self.cache_path, self._impl.filename_base, stamp)
+        self._is_ours = str(function.__module__).startswith("bsp_dask.")
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        """Numba would first import its whole compiler and SciPy's BLAS, which only a miss needs.
+
+        Machine code needs just the symbols that it links to. Ours links to the allocator, and at
+        most to the secret of `hash`. A user's kernel may link to any of Numba's extensions.
+        """
+        if not self._is_ours:
+            return super().load_overload(sig, target_context)
+        rtsys.initialize(target_context)
+        import_module("numba.cpython.hashing")
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
 
 
 class _CheckedFiles(IndexDataCacheFile):

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import click
 import pytest
@@ -62,3 +63,33 @@ def test_help_lists_each_algorithm_under_a_question(cli):
     ]
     assert sorted(name for name, _ in listed) == sorted(library())
     assert ("pagerank", "Who matters?") in listed
+
+
+RUN_AND_LIST_IMPORTS = """
+import gc, sys
+from bsp_dask.__main__ import main
+
+try:
+    main()
+finally:
+    assert gc.isenabled()
+    print(*sys.modules)
+    import scipy  # is hidden only while Dask is imported
+"""
+
+
+def test_a_job_imports_neither_scipy_nor_the_compiler_once_its_kernels_are_cached(cli):
+    line = ["run", "degrees", str(Path("pair.csv").resolve())]
+    expected = cli("", *line).stdout
+    unused = {"scipy.sparse", "scipy.linalg", "numba.np.linalg", "bokeh", "networkx"}
+    unused |= {"bsp_dask.report", "bsp_dask.workflow"}
+
+    def needless_imports():
+        command = [sys.executable, "-c", RUN_AND_LIST_IMPORTS, *line]
+        done = subprocess.run(command, cwd=DATA.parent, capture_output=True, text=True, check=True)
+        *summary, imported = done.stdout.splitlines()
+        assert summary == expected.splitlines()
+        return unused & {*imported.split()}
+
+    # Another test process may have overwritten a cache's index. Then the first try fills it again.
+    assert not (needless_imports() and needless_imports())
