@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Tests start many processes, and each would compile every module that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint
+.PHONY: demo test lint docs
 
 demo: .venv/with-package
 	$(BIN)/bsp-dask run pagerank data/links.parquet -o out/ranks --overwrite
@@ -20,6 +20,12 @@ lint: .venv/with-tools
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Warnings are errors. Sphinx warns only of the pages that it rebuilds, so start from nothing.
+docs: .venv/with-tools
+	rm -rf out/docs
+	$(BIN)/sphinx-build --quiet --fail-on-warning --conf-dir docs/site . out/docs
+	@echo "The manual is at out/docs/index.html"
+
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
@@ -31,5 +37,5 @@ $(BIN)/pip:
 # uv installs these in a tenth of pip's time.
 .venv/with-tools: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable '.[lint,test]'
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable '.[docs,lint,test]'
 	touch $@

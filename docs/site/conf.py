@@ -1,0 +1,65 @@
+"""Sphinx's settings for `make docs`.
+
+The source folder is the repository's root, so a relative link means the same on the site as in the
+plain Markdown. A link to a file that is not a page, such as a pipeline, becomes a download.
+"""
+
+import re
+from importlib.metadata import version as installed_version
+
+project = "bsp-dask"
+release = installed_version("bsp-dask")
+
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
+root_doc = "docs/index"
+include_patterns = ["README.md", "CHANGELOG.md", "CONTRIBUTING.md", "docs/**"]
+include_patterns += ["notebooks/README.md", "pipelines/README.md"]
+exclude_patterns = [".*", "out"]
+
+myst_heading_anchors = 6
+smartquotes = False  # it would turn the -- of a flag into a dash
+
+default_role = "literal"  # docstrings put names in single backticks
+autodoc_default_options = {"members": True, "undoc-members": True}
+autodoc_member_order = "bysource"
+autodoc_preserve_defaults = True
+maximum_signature_line_length = 88
+napoleon_use_ivar = True
+napoleon_use_rtype = False
+python_use_unqualified_type_names = True
+toc_object_entries_show_parents = "hide"
+
+html_theme = "furo"
+html_title = f"{project} {release}"
+html_extra_path = ["index.html"]
+html_copy_source = False
+html_show_copyright = False
+
+
+def add_navigation(app, docname, source):
+    """Make the sidebar from index.md: each section, with the link that starts each of its rows.
+
+    Sphinx warns of a page that the sidebar lacks, so every page must be listed there.
+    """
+    if docname != root_doc:
+        return
+    for section in source[0].split("\n## ")[1:]:
+        links = re.findall(r"^\| \[(.+?)\]\((.+?)\)", section, re.MULTILINE)
+        entries = "".join(f"{title} <{path}>\n" for title, path in links)
+        caption = section.partition("\n")[0]
+        source[0] += f"\n```{{toctree}}\n:hidden:\n:caption: {caption}\n\n{entries}```\n"
+
+
+def link_folders(app, docname, source):
+    """A link to a folder leads to its README.md, as on a git host."""
+    folder = (app.srcdir / docname).parent
+
+    def to_readme(link):
+        return f"]({link[1]}/README.md)" if (folder / link[1] / "README.md").is_file() else link[0]
+
+    source[0] = re.sub(r"\]\(([\w./-]+?)/?\)", to_readme, source[0])
+
+
+def setup(app):
+    app.connect("source-read", link_folders)
+    app.connect("source-read", add_navigation)
