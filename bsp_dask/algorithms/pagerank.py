@@ -91,11 +91,14 @@ class PageRank(Program):
     state = {"pagerank": 0.0, "share": 0.0, "jump": 0.0}
 
     def master(self) -> Master:
-        totals = (yield Call(self.start)).aggregates
+        totals = yield Call(self.start)
+        target = self.tolerance if self.iterations is None else None
         for iteration in count(1) if self.iterations is None else range(self.iterations):
-            jumping = 1 - self.damping + self.damping * totals["dangling"]
-            totals = (yield Call(self.spread, jumping=jumping)).aggregates
-            if self.iterations is None and self._converged(totals["change"], iteration):
+            jumping = 1 - self.damping + self.damping * totals.aggregates["dangling"]
+            totals = yield Call(self.spread, jumping=jumping)
+            change = totals.aggregates["change"]
+            totals.record("change", change, target=target)
+            if self.iterations is None and self._converged(change, iteration):
                 return
 
     @phase(sends=Sum("float64"), aggregates=TOTALS)

@@ -15,6 +15,7 @@ from bsp_dask.pregel.serial.limit import measured_again
 from bsp_dask.pregel.superstep import superstep
 from bsp_dask.pregel.totals import with_arguments
 from bsp_dask.runtime.watch.progress import Status
+from bsp_dask.runtime.watch.workers import with_load
 
 # The scheduler remembers the tasks of at most this many supersteps.
 REMEMBERED = 32
@@ -27,13 +28,14 @@ def _loop(job: Supervisor, status: Status) -> Iterator[int]:
     """
     job.state = measured_again(job.restore(status))
     master = MasterRunner(job.start.program, job.state.rows)
+    status.metrics = master.metrics
     while master.call:
         job.check_may_continue(job.state)
         arguments = master.describe_arguments(strict=job.checkpoint is not None)
         job.state = with_arguments(superstep(job.state, master.call), arguments)
-        master.advance(job.state.rows[-1])
+        job.state = job.state.with_last_row(metrics=master.advance(job.state.rows[-1]))
         job.finished = master.call is None
-        status.update(rows=job.state.rows)
+        status.update(rows=job.state.rows, workers=with_load(status.workers, job.state.load))
         if job.checkpoint and not job.finished:
             job.state = job.checkpoint.save_if_due(job.state)
         if len(job.state.rows) % REMEMBERED == 0:

@@ -15,6 +15,7 @@ from bsp_dask.pregel.state import PartitionReport, State
 from bsp_dask.pregel.tables.references import to_ids
 from bsp_dask.runtime import Each, each, gather
 from bsp_dask.runtime.cluster import count_cores, count_workers
+from bsp_dask.runtime.homes import active_homes
 from bsp_dask.runtime.traffic import Traffic
 from bsp_dask.runtime.watch.history import HistoryRow, timings
 from bsp_dask.runtime.watch.workers import Load
@@ -40,7 +41,7 @@ def with_costs(
 ) -> State:
     times = timings(seconds, [report.seconds for report in reports], count_cores())
     tasks = [(report.seconds, report.process) for report in reports if report.process]
-    state = replace(state, load=Load(tasks, traffic))
+    state = replace(state, load=Load(tasks, traffic, active_homes()))
     return state.with_last_row(bytes=traffic.bytes, h=traffic.h, workers=count_workers(), **times)
 
 

@@ -11,6 +11,7 @@ from bsp_dask.report.formatting import number, wants_log
 
 # Supersteps are grouped into at most this many bins, so the page does not grow with the run.
 BINS = 200
+DOTS = 12  # a line of at most this many points marks each
 
 Ticks = list[tuple[float, str]]
 Formatter = Callable[[float], str]
@@ -24,8 +25,11 @@ class Chart:
     note: str = ""
 
 
-def line(values: pd.Series, format: Formatter = number) -> Chart:
-    """Values by superstep. Each bin keeps its extremes, and NaN leaves a gap."""
+def line(values: pd.Series, format: Formatter = number, target: float = math.nan) -> Chart:
+    """Values in order, and a level line at `target`. Bins keep their extremes; NaN leaves a gap."""
+    index, values = values.index, pd.Series([*values, target], dtype=float)
+    if 0 < target < values.iloc[0]:  # an error of exactly 0 must not cost the log scale
+        values = values.mask(values == 0, values[values > 0].min())
     logarithmic = wants_log(values)
     heights = np.log10(values).round(6) if logarithmic else values
     if logarithmic:
@@ -34,10 +38,16 @@ def line(values: pd.Series, format: Formatter = number) -> Chart:
         whole = bool((values.dropna() % 1 == 0).all())
         ticks = _round_ticks(min(0, heights.min()), max(0, heights.max()), whole)
     labels = [format(float(f"1e{tick:.0f}") if logarithmic else tick) for tick in ticks]
-    path = _svg_line(_to_y(heights.to_numpy(), ticks))
+    tops = _to_y(heights.to_numpy(), ticks)
+    shapes = [] if math.isnan(target) else [("mark target", f"M0 {tops[-1]:.1f}h100")]
+    shapes.append(("line", _svg_line(tops[:-1])))
+    if len(index) <= DOTS:
+        points = ((100 * (at + 0.5) / len(index), top) for at, top in enumerate(tops[:-1]))
+        dots = (f"M{x:.2f} {y:.1f}h0" for x, y in points if not math.isnan(y))
+        shapes.append(("line dots", "".join(dots)))
     note = "log scale" if logarithmic else ""
     y_ticks = [*zip(_to_y(ticks, ticks), labels)]
-    return Chart([("line", path)], _x_ticks(values.index), y_ticks, note)
+    return Chart(shapes, _x_ticks(index), y_ticks, note)
 
 
 def bars(table: pd.DataFrame, format: Formatter = number, over: pd.Series | None = None) -> Chart:

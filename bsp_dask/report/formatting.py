@@ -1,4 +1,4 @@
-"""Formatting numbers, sizes and times, and turning aggregates into series."""
+"""Formatting numbers, sizes and times, and turning aggregates and metrics into series."""
 
 import math
 import re
@@ -39,11 +39,11 @@ def brief(value: Any) -> str:
     return f"{value:.6g}" if isinstance(value, float) else _BRIEF.repr(value)
 
 
-def aggregates(history: pd.DataFrame) -> dict[str, pd.Series]:
-    """Each aggregator's values by superstep, with NaN for those that no chart can show."""
-    logged = history["aggregates"].tolist()
+def series_of(column: pd.Series) -> dict[str, pd.Series]:
+    """A column of dicts as a series for each name, with NaN for what no chart can show."""
+    logged = column.tolist()
     return {
-        name: pd.Series([_height(values.get(name)) for values in logged], history.index, float)
+        name: pd.Series([height(values.get(name)) for values in logged], column.index, float)
         for name in dict.fromkeys(name for values in logged for name in values)
     }
 
@@ -53,7 +53,8 @@ def wants_log(values: pd.Series) -> bool:
     return bool(0 < values.min() < values.max() / 1000)
 
 
-def _height(value: Any) -> float:
+def height(value: Any) -> float:
+    """The value as a float, or NaN if no chart can show it."""
     # The identity of a Min or a Max is infinite, or the end of its integer type.
     limit = 1e300 if isinstance(value, float) else 2**63
     return float(value) if isinstance(value, Real) and abs(float(value)) < limit else math.nan

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import groupby
@@ -13,10 +13,14 @@ import jinja2
 import pandas as pd
 
 from bsp_dask.report import charts
-from bsp_dask.report.formatting import aggregates, brief, duration, number, size
+from bsp_dask.report.formatting import brief, duration, height, number, series_of, size
 from bsp_dask.runtime.watch.costs import PARTS, fit
 from bsp_dask.runtime.watch.history import history_frame
+from bsp_dask.runtime.watch.metrics import Metric, spell
 from bsp_dask.runtime.watch.progress import Status
+from bsp_dask.runtime.watch.workers import LOCAL, Usage
+
+MOST_WORKERS = 64
 
 
 @dataclass(frozen=True)
@@ -31,11 +35,15 @@ def render(status: Status, idle: float, reload: int) -> str:
     """The page. `idle` is the time of an idle barrier, and `reload` that between reloads."""
     rows, facts, events, now = status.rows, status.facts, status.events, time.time()
     history = history_frame(rows)
-    parts: dict[str, Any] = {}
+    parts: dict[str, Any] = {
+        "metrics": [*map(_metric, [*status.metrics.values()])],  # the run may add one meanwhile
+        "workers": _workers(status.workers),
+    }
     if facts:
         parts["graph"] = _graph(facts)
     if rows:
-        parts["activity"] = _activity(history, bool(facts)) + _aggregates(history)
+        parts["activity"] = _activity(history, bool(facts))
+        parts["aggregates"] = _aggregates(history)
         parts["marks"] = {
             kind: charts.marks((e.superstep for e in events if e.kind == kind), history.index)
             for kind in ("snapshot", "resume", "recovery")
@@ -54,6 +62,23 @@ def render(status: Status, idle: float, reload: int) -> str:
         history=history,
         events=Counter(event.kind for event in events),
     )
+
+
+def _metric(metric: Metric) -> Card:
+    recorded = [*metric.values]
+    values = pd.Series([*map(height, recorded)], range(1, len(recorded) + 1))
+    title, figure = f"{metric.name} by {metric.per}", f"last {spell(recorded[-1])}"
+    if metric.target is not None:
+        figure += f", target {spell(metric.target)}"
+    chart = charts.line(values, target=height(metric.target)) if values.notna().any() else None
+    return Card(title, figure, chart)
+
+
+def _workers(workers: Mapping[str, Usage]) -> list[tuple[str, Usage]]:
+    """By address. Of a large cluster, those that have left and then the busiest."""
+    ranked = sorted(workers, key=lambda at: (workers[at].present, -workers[at].seconds))
+    shown = sorted(ranked[:MOST_WORKERS])
+    return [("this process" if at == LOCAL else at, workers[at]) for at in shown]
 
 
 def _activity(history: pd.DataFrame, of_graph: bool) -> list[Card]:
@@ -76,7 +101,7 @@ def _activity(history: pd.DataFrame, of_graph: bool) -> list[Card]:
 
 def _aggregates(history: pd.DataFrame) -> list[Card]:
     cards = []
-    for name, values in aggregates(history).items():
+    for name, values in series_of(history["aggregates"]).items():
         title, recent = f"Aggregate {name}", history["aggregates"].iloc[-100:]
         if values.notna().any():
             last = brief(recent.iloc[-1].get(name))

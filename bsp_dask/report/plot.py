@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 from bsp_dask.errors import Error
 from bsp_dask.pregel import Superstep
-from bsp_dask.report.formatting import aggregates, wants_log
+from bsp_dask.report.formatting import series_of, wants_log
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -15,10 +16,15 @@ COLUMNS = 3
 
 
 def plot_history(step: Superstep) -> Figure:
-    """Plot active vertices, messages and each numeric aggregate, by superstep, up to `step`."""
+    """Plot active vertices, messages and each recorded metric, by superstep, up to `step`.
+
+    If the program records no metric, its numeric aggregates are plotted instead.
+    """
     history = step.history
     series = [("active vertices", history["active"]), ("messages", history["messages"])]
-    series += [pair for pair in aggregates(history).items() if pair[1].notna().any()]
+    metrics = {name: values.dropna() for name, values in series_of(history["metrics"]).items()}
+    measures = metrics or series_of(history["aggregates"])
+    series += [pair for pair in measures.items() if pair[1].notna().any()]
     columns = min(len(series), COLUMNS)
     rows = -(-len(series) // columns)
     figure = new_figure(3.3 * columns, 2.4 * rows)
@@ -36,11 +42,22 @@ def plot_history(step: Superstep) -> Figure:
 
 
 def new_figure(width: float, height: float) -> Figure:
-    """An empty figure of that many inches, which a notebook will show."""
+    """An empty figure of that many inches, which a notebook will show once."""
     try:
         from matplotlib import pyplot
     except ImportError as error:
         raise Error(
             "Plotting needs Matplotlib. Install it (pip install matplotlib), or the extra `plot`."
         ) from error
-    return pyplot.figure(figsize=(width, height), layout="constrained")
+    figure = pyplot.figure(figsize=(width, height), layout="constrained")
+    if "inline" in pyplot.get_backend():
+        # That backend shows all open figures after a cell, and IPython shows the cell's value too.
+        # IPython calls this hook whenever it shows the figure.
+        vars(figure)["_repr_mimebundle_"] = partial(_close, figure)
+    return figure
+
+
+def _close(figure: Figure, **_: object) -> None:
+    from matplotlib import pyplot
+
+    pyplot.close(figure)

@@ -2,9 +2,11 @@ import sys
 
 import matplotlib
 import pytest
+from IPython.core.formatters import DisplayFormatter
 from matplotlib import pyplot
 
 import bsp_dask as bsp
+from bsp_dask.report.plot import new_figure
 from tests.report.support import Count, star
 
 
@@ -23,3 +25,17 @@ def test_without_matplotlib_the_error_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     with pytest.raises(bsp.Error, match="pip install matplotlib"):
         bsp.report.plot_history(bsp.run(star(), Count()))
+
+
+@pytest.mark.parametrize("end", ["", ";"])
+def test_a_notebook_shows_a_figure_once(end):
+    """As after a cell: IPython formats its value, and the backend shows what is still open."""
+    pyplot.switch_backend("module://matplotlib_inline.backend_inline")
+    try:
+        figure = new_figure(1, 1)
+        if not end:
+            DisplayFormatter().format(figure)
+        assert pyplot.fignum_exists(figure.number) == bool(end)
+    finally:
+        pyplot.close("all")
+        pyplot.switch_backend("agg")

@@ -5,9 +5,11 @@ import pyarrow as pa
 
 from bsp_dask import arrays
 from bsp_dask.errors import Error
-from bsp_dask.pregel import Batch, Edges, Max
+from bsp_dask.pregel import Batch, Edges, List, Max, Reducer
 
 WAKE_UP = Max("bool")  # a message whose only purpose is to wake its receiver
+# The points that a serial phase has for `totals.record`. It contributes them as one list.
+POINTS = Reducer(max, [], List("float64"))
 
 # The built-in kernels index only arrays that their own phase has built.
 unchecked_kernel = arrays.kernel(check_bounds=False, cache=True)

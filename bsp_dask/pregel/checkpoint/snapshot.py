@@ -69,7 +69,7 @@ def write_snapshot(
         "divisions": encode([*graph.layout.divisions]),
         "sizes": np.diff(graph.layout.starts).tolist(),
         "changed_at": state.changed_at,
-        "history": [vars(row) | {"aggregates": encode_all(row.aggregates)} for row in state.rows],
+        "history": [vars(row) | _converted(vars(row), encode_all) for row in state.rows],
     }
     version = 1
     if tables.emitted.schema:  # a release that knows only format 1 would drop the rows
@@ -78,6 +78,11 @@ def write_snapshot(
     manifest = Manifest(entry, {"edges": edges or [], **files}, content, version)
     store.commit(manifest)
     return manifest
+
+
+def _converted(row: Mapping[str, Any], convert: Callable[[Any], Any]) -> dict[str, Any]:
+    """The fields of a history's row that JSON may not hold as they are. 0.1 wrote no metrics."""
+    return {name: convert(row.get(name, {})) for name in ("aggregates", "metrics")}
 
 
 def _write(
@@ -119,9 +124,7 @@ class Snapshot:
     @cached_property
     def rows(self) -> tuple[HistoryRow, ...]:
         logged = self.manifest.content["history"]
-        return tuple(
-            HistoryRow(**row | {"aggregates": decode_all(row["aggregates"])}) for row in logged
-        )
+        return tuple(HistoryRow(**row | _converted(row, decode_all)) for row in logged)
 
     def verify(self, *names: str) -> None:
         """Raise `Damaged` unless these tables are whole."""

@@ -8,12 +8,13 @@ from contextlib import AbstractContextManager, closing, contextmanager, nullcont
 from bsp_dask.errors import ClusterError, NotConverged, SnapshotError
 from bsp_dask.graph.profile import profile
 from bsp_dask.pregel.checkpoint.folder import Checkpoint
+from bsp_dask.pregel.checkpoint.identity.content import is_built_in
 from bsp_dask.pregel.checkpoint.starting_point import StartingPoint
 from bsp_dask.pregel.options import Options
 from bsp_dask.pregel.result import Superstep
 from bsp_dask.pregel.state import State
 from bsp_dask.pregel.tables.convert import Tables, export
-from bsp_dask.runtime import LOSSES, Durable, Lost, Recovery
+from bsp_dask.runtime import LOSSES, Durable, Lost, Recovery, recovering
 from bsp_dask.runtime.signals import StopRequest
 from bsp_dask.runtime.store import Damaged
 from bsp_dask.runtime.watch.progress import Event, Status, watching
@@ -75,6 +76,8 @@ class Supervisor:
         """The number of each new superstep, after `on_superstep` has had its row."""
         with self._opened() as status:
             if self.checkpoint and self.checkpoint.old_result:
+                if self.options.report is not None:
+                    status.update(facts=recovering(lambda: profile(self.start.state().graph)))
                 status.update(rows=self.checkpoint.old_result.rows)
                 return
             # Outside `_recovering`, so that no error of the user's function is taken for a loss.
@@ -110,6 +113,7 @@ class Supervisor:
         """Show progress and open the folder. If the run stops or fails, save its last barrier."""
         options = self.options
         with watching(self.name, options.progress, options.report, options.on_superstep) as status:
+            status.built_in = is_built_in(type(self.start.program))
             if options.checkpoint is not None:
                 self.checkpoint = Checkpoint(self.start, options, status)
             try:

@@ -26,6 +26,7 @@ class HistoryRow:
     cores: int = 1
     workers: int = 1  # processes; within one, a message is passed and not sent
     aggregates: dict[str, Any] = field(default_factory=dict)
+    metrics: dict[str, float] = field(default_factory=dict)  # what the master then recorded
     arguments: str = ""  # of the master's call, by which a resumed master is checked
     small: bool = False  # what the master was told: one task could compute the active vertices
 

@@ -23,6 +23,8 @@ from bsp_dask.errors import Error
 from bsp_dask.runtime.credentials import without_credentials
 from bsp_dask.runtime.events import log_event
 from bsp_dask.runtime.watch.history import COLUMNS, HistoryRow
+from bsp_dask.runtime.watch.metrics import Metric
+from bsp_dask.runtime.watch.workers import Usage
 from bsp_dask.runtime.wording import counted, escaped
 
 # The share of a core that a `Paced` watcher may take.
@@ -49,6 +51,9 @@ class Status:
     watchers: Sequence[Callable[["Status"], None]] = ()
     facts: dict[str, Any] = field(default_factory=dict)
     rows: Sequence[HistoryRow] = ()
+    metrics: dict[str, Metric] = field(default_factory=dict)
+    workers: dict[str, Usage] = field(default_factory=dict)  # by address
+    built_in: bool = False  # whether the program is ours, whose aggregates mean little to users
     events: list[Event] = field(default_factory=list)
     state: Literal["running", "finished", "stopped", "failed"] = "running"
     error: str = ""
@@ -177,6 +182,8 @@ def _line(status: Status) -> str:
         news = _counts(status.rows[-1])
     else:
         news = "starting"
+    for metric in [*status.metrics.values()]:
+        news += f", {metric}"
     return _titled(status, f"{news}, {time.time() - status.started:.1f} s")
 
 

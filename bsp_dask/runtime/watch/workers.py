@@ -11,7 +11,6 @@ import psutil
 from distributed import Worker, get_worker
 
 from bsp_dask import scratch
-from bsp_dask.runtime.homes import active_homes
 from bsp_dask.runtime.traffic import Traffic
 
 LOCAL = "local"  # the address of this process, as in `active_homes`
@@ -35,6 +34,7 @@ class Load:
 
     tasks: list[tuple[float, Sample]] = field(default_factory=list)  # with each Compute's seconds
     traffic: Traffic = field(default_factory=Traffic)
+    homes: list[str] = field(default_factory=list)  # the cluster's addresses, idle ones too
 
 
 @dataclass
@@ -59,7 +59,7 @@ class Usage:
 
 def with_load(workers: Mapping[str, Usage], load: Load) -> dict[str, Usage]:
     """The usage by address after one more superstep. It is a copy: a watcher may hold the old."""
-    present = {*active_homes(), *(sample.address for _, sample in load.tasks)}
+    present = {*load.homes, *(sample.address for _, sample in load.tasks)}
     after = {
         address: replace(workers.get(address) or Usage(), present=address in present)
         for address in present.union(workers, *load.traffic.links)

@@ -128,6 +128,7 @@ class ManySources(Program):
                 has_warned = has_warned or self.warn_if_long(size.vertices, seconds)
                 stop = yield from self._round_in_partitions(start, sources)
             start, totals = stop, (yield Call(self.end_round))
+            totals.record("sources done", start, per="round", target=sources)
 
     def _round_in_memory(self, start: int, stop: int, threads: int) -> Generator[Call, Totals, Any]:
         """In one task, or with `threads` on a copy in each partition. Returns the `WORK` done."""
