@@ -78,15 +78,18 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
 
 def read_only(array: np.ndarray) -> np.ndarray:
     view = array.view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 
 def _normalized(name: str, argument: Any) -> Any:
-    if name.startswith("out") or not isinstance(argument, np.ndarray | tuple):
-        return argument
+    return argument if name.startswith("out") else _as_input(argument)
+
+
+def _as_input(argument: Any) -> Any:
+    if isinstance(argument, np.ndarray):
+        flags = argument.flags
+        return read_only(argument if flags.c_contiguous and flags.aligned else argument.copy())
     if isinstance(argument, tuple):  # a named tuple keeps its class
-        return tuple.__new__(type(argument), [_normalized(name, item) for item in argument])
-    return read_only(
-        argument if argument.flags.c_contiguous and argument.flags.aligned else argument.copy()
-    )
+        return tuple.__new__(type(argument), map(_as_input, argument))
+    return argument

@@ -82,9 +82,13 @@ class Level:
         movers, wishes, gains, _ = self.moves
         np.copyto(wishes, movers, where=wishes == ALONE, casting="unsafe")
         self.kept, self.joined = self.labels[movers], 0
+        if not len(movers):
+            return {"movers": 0}
         self._move(wishes)
-        leaders = self.keys[movers[gains == gains.max(initial=0)]]
-        return {"movers": len(movers), "best": {"key": leaders.max(initial=-1)}}
+        return {
+            "movers": len(movers),
+            "best": {"key": self.keys[movers[gains == gains.max()]].max()},
+        }
 
     def retry(self, round: int, share: float, leader: int) -> None:
         movers, wishes, _, odds = self.moves
