@@ -54,10 +54,8 @@ def eigenvector(
 
 @dataclass(frozen=True)
 class Eigenvector(PowerIteration):
-    steps = (
-        0.8,
-        0.5,
-    )  # at a half, no eigenvalue acts as a negative one, which momentum would amplify
+    # At a half, no eigenvalue acts as a negative one, which momentum would amplify.
+    steps = 0.8, 0.5
 
     def iterate(self, heaviest: float) -> Master:
         yield Call(self.start)

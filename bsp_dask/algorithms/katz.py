@@ -24,6 +24,7 @@ from bsp_dask.algorithms.common.parameters import check_factor
 from bsp_dask.algorithms.common.sources import Table, shares_of, weights_by_id
 from bsp_dask.algorithms.common.spectral.iteration import (
     FLOAT,
+    LARGEST,
     MAX_ITERATIONS,
     NEGLIGIBLE,
     Convergence,
@@ -32,10 +33,8 @@ from bsp_dask.algorithms.common.spectral.iteration import (
 )
 from bsp_dask.errors import Error, NotConverged
 from bsp_dask.graph import Graph
-from bsp_dask.pregel import Batch, Call, Id, Master, Max, phase, require_graph, run
+from bsp_dask.pregel import Batch, Call, Id, Master, phase, require_graph, run
 
-MAXIMA = {name: Max("float64") for name in ("change", "drift", "growth")}
-SUMS = dict.fromkeys(["surplus", "kept", "dropped"], FLOAT)
 FIRST_CHECK = 8  # the first term at which divergence is checked, and then at each doubling
 BOUNDING_ROUNDS = 24  # of power iteration, to suggest an alpha
 BORDERLINE = 1e-12  # an alpha this near 1 / λ counts as reaching it
@@ -92,7 +91,6 @@ class Katz(Iteration):
     beta: Mapping[Id, float] | None = None
 
     state = Iteration.state | {"term": 0.0, "witness": 0.0}  # the witness is the vector z
-    aggregators = MAXIMA
 
     def iterate(self, heaviest: float) -> Master:
         scale, convergence = scale_of(heaviest), Convergence(self.tolerance)
@@ -104,15 +102,15 @@ class Katz(Iteration):
             totals = (yield Call(self.add, anchor=convergence.needs_anchor, **powers)).aggregates
             if self.iterations is not None:
                 continue
-            if convergence.is_reached(totals["change"], totals["drift"]):
+            if convergence.is_reached(totals["max_change"], totals["max_drift"]):
                 break
             if iteration == MAX_ITERATIONS:
                 yield from self._refuse(scale, f"has not converged in {iteration:,} iterations")
             if iteration == check:
-                slow = totals["change"] > checked_change / 4
+                slow = totals["max_change"] > checked_change / 4
                 if slow and (yield from self._diverges(scale, rounds=check // 2)):
                     yield from self._refuse(scale, "diverges")
-                check, checked_change = 2 * check, totals["change"]
+                check, checked_change = 2 * check, totals["max_change"]
         yield from self.normalize("score", 2)
 
     @phase(sends=FLOAT)
@@ -120,14 +118,14 @@ class Katz(Iteration):
         v["score"] = v["term"] = shares_of(v, self.beta)
         self.multiply(v, v["term"])
 
-    @phase(sends=FLOAT, aggregates=MAXIMA)
+    @phase(sends=FLOAT, aggregates={"max_change": LARGEST, "max_drift": LARGEST})
     def add(self, v: Batch, _: None, factor: float, up: int, down: int, anchor: bool) -> None:
         v["anchor"] = np.ldexp(v["score"] if anchor else v["anchor"], -down)
         v["term"] = np.ldexp(v["product"] * factor, up - down)
         v["score"] = np.ldexp(v["score"], -down) + v["term"]
         v["witness"] = np.ldexp(v["witness"], -down) + v["term"]
         size = v["score"] + NEGLIGIBLE
-        v.aggregate(change=v["term"] / size, drift=(v["score"] - v["anchor"]) / size)
+        v.aggregate(max_change=v["term"] / size, max_drift=(v["score"] - v["anchor"]) / size)
         self.multiply(v, v["term"])
 
     # Divergence
@@ -150,7 +148,7 @@ class Katz(Iteration):
         growth = sys.float_info.max
         yield Call(self.start_bound)
         for _ in range(BOUNDING_ROUNDS):
-            growth = (yield Call(self.bound, growth=growth)).aggregates["growth"]
+            growth = (yield Call(self.bound, growth=growth)).aggregates["max_growth"]
         usable = Context(2, ROUND_DOWN).divide(Decimal("0.9") * Decimal(scale), Decimal(growth))
         raise NotConverged(
             f"Katz centrality {fault} with alpha={self.alpha:g}, which must be below 1 over the "
@@ -162,7 +160,7 @@ class Katz(Iteration):
     def propose(self, v: Batch, _: Any) -> None:
         self.multiply(v, v["witness"])
 
-    @phase(sends=FLOAT, aggregates=SUMS)
+    @phase(sends=FLOAT, aggregates={"surplus": FLOAT, "kept": FLOAT, "dropped": FLOAT})
     def prune(self, v: Batch, product: np.ndarray, least: float) -> None:
         witness = v["witness"]
         surplus = product - least * witness
@@ -181,9 +179,9 @@ class Katz(Iteration):
         v["witness"] = np.ones(len(v))
         self.multiply(v, v["witness"])
 
-    @phase(sends=FLOAT, aggregates=MAXIMA)
+    @phase(sends=FLOAT, aggregates={"max_growth": LARGEST})
     def bound(self, v: Batch, product: np.ndarray, growth: float) -> None:
-        v.aggregate(growth=product / v["witness"])
+        v.aggregate(max_growth=product / v["witness"])
         v["witness"] = v["witness"] + product / growth
         self.multiply(v, v["witness"])
 

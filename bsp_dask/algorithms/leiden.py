@@ -1,4 +1,4 @@
-"""Leiden: well-connected communities of high modularity (Traag, Waltman and van Eck, 2019).
+"""Leiden: connected communities of high modularity (Traag, Waltman and van Eck, 2019).
 
 The input, the result, and the words node, link and level are those of `louvain`. A level has three
 steps:

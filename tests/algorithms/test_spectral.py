@@ -129,13 +129,27 @@ def test_an_empty_graph_has_no_scores(algorithm, serial):
     assert algorithm(graph_of()).compute().empty
 
 
-@pytest.mark.parametrize("tolerance", [1e-3, 1e-9])
+@pytest.mark.parametrize("tolerance", [0.1, 1e-3, 1e-9])
 def test_the_tolerance_bounds_the_error_on_a_path_where_steps_are_tiny(tolerance):
     graph, ids = chain(400, directed=False, npartitions=3)
     found, supersteps = counted(bsp.eigenvector, graph, tolerance=tolerance)
     found, exact = scores(found)[ids], np.sin(np.arange(1, 401) * np.pi / 401)
     assert abs(found / found.sum() - exact / exact.sum()).sum() < tolerance
     assert supersteps == 2
+
+
+@pytest.mark.parametrize("algorithm", [bsp.eigenvector, bsp.hits])
+def test_a_loose_tolerance_does_not_hide_a_small_component_that_dominates(algorithm):
+    stars = [(id - id % 5, id, 1.0) for id in range(5000) if id % 5]  # their eigenvalue is 2
+    found = scores(algorithm(graph_of(*stars, (5000, 5000, 2.1), directed=False), tolerance=0.01))
+    assert found[-1] / found.sum() > 0.99
+
+
+def test_hits_shares_a_tie_between_the_sides_of_a_bipartite_graph_as_iteration_does():
+    star = graph_of((0, 1), (0, 2), (0, 3), directed=False)
+    assert bsp.hits(star).compute().values == pytest.approx(
+        np.array([[3, 1.5], *[[1, 1.5]] * 3]) / 6
+    )
 
 
 def test_a_periodic_graph_does_not_oscillate():
@@ -158,10 +172,13 @@ def test_eigenvector_refuses_a_graph_without_cycles(serial):
         bsp.eigenvector(graph_of((1, 2, 1.0), (2, 3, 1.0), (3, 1, 0.0)))
 
 
-def test_equal_cycles_in_a_row_converge_too_slowly_and_raise(monkeypatch):
+@pytest.mark.parametrize(
+    "edges", [[(1, 1), (1, 2), (2, 2)], [(0, 0, 1.0), (0, 1, 1e30), (2, 2, 1.0005)]]
+)
+def test_cycles_of_almost_equal_weight_converge_too_slowly_and_raise(monkeypatch, edges):
     monkeypatch.setattr(iteration, "MAX_ITERATIONS", 500)
     with pytest.raises(bsp.NotConverged, match="almost equal"):
-        bsp.eigenvector(graph_of((1, 1), (1, 2), (2, 2)))
+        bsp.eigenvector(graph_of(*edges))
 
 
 def test_katz_terms_may_grow_beyond_any_float_where_there_is_no_cycle():

@@ -7,7 +7,7 @@ one task runs the same phases on it, in a single superstep.
 import math
 from collections.abc import Generator, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -22,7 +22,7 @@ NEGLIGIBLE = 1e-100  # a score below this share of all may underflow in a produc
 # With more vertices and edges than this, a product takes longer than the barriers around it.
 SERIAL_ITEMS = 2_000_000
 
-FLOAT = Sum("float64")
+FLOAT, LARGEST = Sum("float64"), Max("float64")
 Steps = Generator[Call, Any, Mapping[str, Any]]
 
 
@@ -31,19 +31,21 @@ class Convergence:
     """Estimates the error, which is far above the latest change where convergence is slow.
 
     Each time that the change has fallen to a quarter, the program saves its scores as the `anchor`.
-    If the error falls as the change does, the drift from one anchor to the next is three times the
-    error that remains.
+    If the drift from one anchor to the next keeps halving, all later drifts add up to less than the
+    latest. On a long path it grows at first, although the change falls.
     """
 
     tolerance: float
     change: float = math.inf  # at the anchor
+    drift: float = 0.0  # between the last two anchors
     needs_anchor: bool = False
 
     def is_reached(self, change: float, drift: float) -> bool:
         self.needs_anchor = change <= self.change / 4
+        reached = self.needs_anchor and drift < min(self.tolerance, self.drift / 2)
         if self.needs_anchor:
-            self.change = change
-        return change < ROUNDING or (self.needs_anchor and drift < self.tolerance)
+            self.change, self.drift = change, drift if self.change < math.inf else 0.0
+        return reached or change < ROUNDING
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,6 @@ class Iteration(Program):
     directed: bool = True
 
     state = {"score": 0.0, "product": 0.0, "anchor": 0.0}
-    aggregators: ClassVar[Mapping[str, Sum | Max]] = {}  # those of the subclass's phases
 
     def __post_init__(self) -> None:
         if not self.tolerance > 0:
@@ -108,7 +109,7 @@ class Iteration(Program):
 
     @phase(serial=True, aggregates={"failure": Max("string")})
     def solve(self, v: Batch, _: None) -> None:
-        graph = _WholeGraph(v, {name: v[name] for name in self.state}, self.aggregators)
+        graph = _WholeGraph(v, {name: v[name] for name in self.state})
         try:
             graph.run(self, self.iterate(v.aggregates["heaviest"]))
         except NotConverged as error:  # for the master to raise: a worker would log a traceback
@@ -123,12 +124,15 @@ def scale_of(heaviest: float) -> float:
 
 
 class _WholeGraph:
-    """Stands in for the batch of each superstep, and for its totals, inside one task."""
+    """Stands in for the batch of each superstep, and for its totals, inside one task.
 
-    def __init__(self, v: Batch, columns: dict[str, Any], aggregators: Mapping[str, Any]) -> None:
+    So the method is written once. An aggregator is `LARGEST` if its name starts with "max_", and
+    otherwise `FLOAT`.
+    """
+
+    def __init__(self, v: Batch, columns: dict[str, Any]) -> None:
         edges = v.edges()
         self._edges = edges.offsets, edges.positions.astype(np.uint32), edges["weight"]
-        self._maxima = {name for name, kind in aggregators.items() if isinstance(kind, Max)}
         self.columns, self.aggregates = columns, dict(v.aggregates)
         self.num_vertices, self.find = len(v), v.find
         self._sent: np.ndarray | None = None
@@ -154,7 +158,7 @@ class _WholeGraph:
 
     def aggregate(self, **contributions: np.ndarray) -> None:
         self.aggregates = self.aggregates | {
-            name: float(values.max() if name in self._maxima else values.sum())
+            name: float(values.max() if name.startswith("max_") else values.sum())
             for name, values in contributions.items()
         }
 

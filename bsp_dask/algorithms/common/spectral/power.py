@@ -9,12 +9,13 @@ is repeated, the limit is that of plain power iteration.
 """
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from bsp_dask.algorithms.common.spectral.iteration import (
     FLOAT,
+    LARGEST,
     MAX_ITERATIONS,
     NEGLIGIBLE,
     Convergence,
@@ -22,17 +23,15 @@ from bsp_dask.algorithms.common.spectral.iteration import (
     Steps,
 )
 from bsp_dask.errors import NotConverged
-from bsp_dask.pregel import Batch, Call, Master, Max, phase
+from bsp_dask.pregel import Batch, Call, Master, phase
 
 QUICK = 32  # the iterations after which convergence counts as slow
-STEADY = 1e-3  # the relative growth below which a score or an eigenvalue has settled
-TOTALS: dict[str, Any] = {"change": FLOAT, "drift": FLOAT, "slope": FLOAT, "growth": Max("float64")}
+STEADY = 1e-6  # the relative growth below which a score or an eigenvalue has settled
 
 
 @dataclass(frozen=True)
 class PowerIteration(Iteration):
     state = Iteration.state | {"ahead": 0.0}  # the score plus momentum, which is multiplied next
-    aggregators = TOTALS
     # The share of the way to the product that an iteration goes: at first, and once it is slow.
     steps: ClassVar[tuple[float, float]] = 1.0, 1.0
 
@@ -59,8 +58,8 @@ class PowerIteration(Iteration):
             update = Call(self.update, norm=norm, step=step, momentum=momentum, anchor=anchor)
             totals = (yield update).aggregates
             streak = streak + 1 if slow and self.symmetric and totals["slope"] > 0 else 0
-            # Without symmetry, a score that is too small to show in the change may yet dominate.
-            steady = self.symmetric or max(totals["growth"], abs(before / norm - 1)) < STEADY
+            # A score that is too small to show in the change may yet dominate, if it grows.
+            steady = max(totals["max_growth"], abs(before / norm - 1)) < STEADY
             reached = convergence.is_reached(totals["change"], totals["drift"])
             if reached and steady and self.iterations is None:
                 return
@@ -68,7 +67,7 @@ class PowerIteration(Iteration):
             raise NotConverged(
                 f"The scores still changed by {totals['change']:.3g} after {MAX_ITERATIONS:,} "
                 "iterations, because the graph's largest eigenvalues are almost equal in size. "
-                "Raise the tolerance, ask for a number of iterations, or use pagerank."
+                "Ask for a number of iterations, or use katz or pagerank."
             )
 
     @phase(sends=FLOAT)
@@ -76,7 +75,10 @@ class PowerIteration(Iteration):
         v["score"] = v["ahead"] = np.full(len(v), 1 / v.num_vertices)
         self.send(v, v["ahead"])
 
-    @phase(sends=FLOAT, aggregates=TOTALS)
+    @phase(
+        sends=FLOAT,
+        aggregates={"change": FLOAT, "drift": FLOAT, "slope": FLOAT, "max_growth": LARGEST},
+    )
     def update(
         self, v: Batch, _: None, norm: float, step: float, momentum: float, anchor: bool
     ) -> None:
@@ -85,10 +87,9 @@ class PowerIteration(Iteration):
         change = v["product"] / norm - v["ahead"]
         score = v["ahead"] + step * change
         move = score - v["score"]
-        v.aggregate(change=abs(change), drift=abs(score - v["anchor"]))
-        if self.symmetric:
-            v.aggregate(slope=change * move)
-        else:
-            v.aggregate(growth=change / (v["score"] + NEGLIGIBLE))
+        v.aggregate(change=abs(change), drift=abs(score - v["anchor"]), slope=change * move)
+        # With symmetry, the part of the scores that will dominate never falls below its start.
+        least = 1 / v.num_vertices if self.symmetric else NEGLIGIBLE
+        v.aggregate(max_growth=change / (abs(v["score"]) + least))
         v["score"], v["ahead"] = score, score + momentum * move
         self.send(v, v["ahead"])
