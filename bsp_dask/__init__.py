@@ -16,6 +16,9 @@ else:
     def __getattr__(name: str) -> object:
         public = name.isidentifier() and not name.startswith("_")
         if public and find_spec(f"{__name__}.{name}"):
+            if name in ("algorithms", "graph", "io", "pregel", "report", "testing"):
+                # Two threads that enter a package at once can deadlock. They queue for api instead.
+                import_module(f"{__name__}.api")
             return import_module(f"{__name__}.{name}")
         if public or name == "__all__":
             _load()

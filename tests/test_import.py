@@ -23,6 +23,13 @@ flow.add_node("double", lambda state: {"x": 2 * state["x"]})
 flow.add_edge(START, "double")
 assert flow.compile().invoke({"x": 1}, report=sys.argv[1]) == {"x": 2}
 
+# A worker must have imported everything before its threads run a user's code.
+import pickle
+from bsp_dask.runtime.shipping import Shipped
+assert "bsp_dask.api" not in sys.modules
+pickle.loads(pickle.dumps(Shipped(1)))
+assert "bsp_dask.api" in sys.modules
+
 assert {"Graph", "pagerank", "Program"} <= set(dir(bsp))
 """
 

@@ -139,7 +139,7 @@ def katz_centrality(
 def hits(
     G: View, max_iter: int = 100, tol: float = 1e-8, nstart: Any = None, normalized: bool = True
 ) -> tuple[Scores, Scores]:
-    """NetworkX calls ARPACK, so the result is the singular vectors and not some iterate."""
+    """NetworkX calls ARPACK, which gives the singular vectors even if `tol` is loose."""
     if not len(G):
         return {}, {}
     decline_unless(max_iter == 100 and nstart is None, "takes neither max_iter nor nstart")
@@ -147,7 +147,7 @@ def hits(
     graph = G.graph("weight", "sum")
     decline_unless(len(G) > 1 and has_any_weight(graph), "needs two nodes and some weight")
     try:
-        scores = algorithms.hits(graph, tolerance=tol)
+        scores = algorithms.hits(graph, tolerance=min(tol, 1e-8))
     except NotConverged as error:  # ARPACK may yet succeed
         raise NotImplementedError(str(error)) from error
     return G.by_node(scores, "hub"), G.by_node(scores, "authority")

@@ -11,7 +11,7 @@ import networkx as nx
 from bsp_dask.errors import Error
 from bsp_dask.graph import Graph
 from bsp_dask.nx_backend import FUNCTIONS, centrality, communities, components, paths, structure
-from bsp_dask.nx_backend.views import NativeView, NetworkXView, View
+from bsp_dask.nx_backend.views import NativeView, NetworkXView
 
 MODULES = centrality, communities, components, paths, structure
 
@@ -35,11 +35,14 @@ def should_run(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool
     return True
 
 
-def convert_from_nx(graph: Any, **_: Any) -> View:
-    """The edges are read later, when the function says which weights it needs."""
+def convert_from_nx(graph: Any, **_: Any) -> nx.Graph:
+    """The graph itself, whose edges each call reads anew.
+
+    NetworkX caches what this returns, and misses `G[u][v]["weight"] = 2` and changes behind a view.
+    """
     if not isinstance(graph, nx.Graph) or type(graph).adjacency is not nx.Graph.adjacency:
         raise NotImplementedError(f"bsp_dask cannot read the edges of a {type(graph).__name__}.")
-    return NetworkXView(graph)
+    return graph
 
 
 def convert_to_nx(result: Any, **_: Any) -> Any:
@@ -56,12 +59,9 @@ def _served(function: Callable[..., Any]) -> Callable[..., Any]:
             signature.bind(G, *args, **kwargs)
         except TypeError as error:  # a later NetworkX may have more parameters
             raise NotImplementedError(f"bsp_dask's {function.__name__}: {error}.") from None
-        if isinstance(G, NetworkXView):
-            G = G.current()
-        else:
-            G = NativeView(G) if isinstance(G, Graph) else convert_from_nx(G)
+        view = NativeView(G) if isinstance(G, Graph) else NetworkXView(convert_from_nx(G))
         try:
-            return function(G, *args, **kwargs)
+            return function(view, *args, **kwargs)
         except Error as error:
             if type(error) is not Error:  # a lost cluster, say, is no fault of the arguments
                 raise

@@ -36,8 +36,6 @@ def has_any_weight(graph: Graph) -> bool:
 
 class View(ABC):
     original: Any
-    nodes: list[Node]
-    ids: dict[Node, Any]
 
     def graph(self, weight: Any = None, parallel: Parallel = "min") -> Graph:
         """The graph with this edge attribute as its weights. An edge without it weighs 1."""
@@ -84,6 +82,14 @@ class View(ABC):
         except TypeError:
             return False
 
+    @cached_property
+    @abstractmethod
+    def nodes(self) -> list[Node]: ...
+
+    @cached_property
+    @abstractmethod
+    def ids(self) -> dict[Node, Any]: ...
+
     @abstractmethod
     def __len__(self) -> int: ...
 
@@ -103,23 +109,19 @@ class View(ABC):
 
 
 class NetworkXView(View):
-    """A node's id is its position. NetworkX caches this object until the graph changes."""
+    """A node's id is its position."""
 
     def __init__(self, original: nx.Graph) -> None:
         self.original = original
-        self.nodes = [*original]
-        self.ids = {node: id for id, node in enumerate(self.nodes)}
-        self._is_view = hasattr(original, "_graph")
-        self._built: dict[tuple[Any, Parallel], Graph] = {}
         self._integers: dict[Any, bool] = {}
 
-    def current(self) -> View:
-        """NetworkX does not clear the cache of a subgraph view when the graph behind it changes."""
-        return NetworkXView(self.original) if self._is_view else self
+    @cached_property
+    def nodes(self) -> list[Node]:
+        return [*self.original]
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """The cache is copied and pickled with the user's graph. None stands for an empty entry."""
-        return type(None), ()
+    @cached_property
+    def ids(self) -> dict[Node, Any]:
+        return {node: id for id, node in enumerate(self.nodes)}
 
     def __len__(self) -> int:
         return len(self.nodes)
@@ -127,20 +129,20 @@ class NetworkXView(View):
     def _graph(self, weight: Any, parallel: Parallel) -> Graph:
         directed = self.original.is_directed()
         merges = self.original.is_multigraph() and not directed
-        key = weight, parallel if merges else "min"
-        if key not in self._built:
-            rule = None if parallel == "keep" or not merges else parallel
-            self._built[key] = Graph(
-                self._edges(weight),
-                pd.DataFrame({"id": np.arange(len(self))}),
-                directed=directed or (merges and rule is None),
-                duplicates=rule,
-            )
-        return self._built[key]
+        rule = None if parallel == "keep" or not merges else parallel
+        return Graph(
+            self._edges(weight),
+            pd.DataFrame({"id": np.arange(len(self))}),
+            directed=directed or (merges and rule is None),
+            duplicates=rule,
+        )
 
     def _edges(self, weight: Any) -> pd.DataFrame:
         rows = dict(self.original.adjacency())
         neighbors = [rows[node] for node in self.nodes]
+        is_view = hasattr(self.original, "_graph")
+        if is_view:  # a multigraph's `len` also counts the neighbours whose edges are all hidden
+            neighbors = [{node: row[node] for node in row} for row in neighbors]
         src = np.repeat(np.arange(len(self)), np.fromiter(map(len, neighbors), np.int64))
         dst = np.fromiter(map(self.ids.__getitem__, chain.from_iterable(neighbors)), np.int64)
         data: Iterable[Any] = chain.from_iterable(row.values() for row in neighbors)
@@ -157,10 +159,8 @@ class NetworkXView(View):
                 edges["weight"] = weights
         if self.original.is_directed():
             return edges
-        if self._is_view and "weight" in edges:  # the graph behind it may be directed
-            forward, backward = np.lexsort((weights, dst, src)), np.lexsort((weights, src, dst))
-            symmetric = (weights[forward] == weights[backward]).all()
-            decline_unless(symmetric, "needs an undirected edge to weigh the same from both ends")
+        if is_view:  # its filter, or the graph behind it, may have a direction
+            decline_unless(_is_symmetric(edges), "needs each edge to look the same from both ends")
         return edges[src <= dst]
 
     def nodes_of(self, ids: Iterable[Any]) -> list[Node]:
@@ -182,11 +182,11 @@ class NativeView(View):
         self.original = original
 
     @cached_property
-    def nodes(self) -> list[Node]:  # type: ignore[override]
+    def nodes(self) -> list[Node]:
         return self.original.vertices.index.compute().tolist()
 
     @cached_property
-    def ids(self) -> dict[Node, Any]:  # type: ignore[override]
+    def ids(self) -> dict[Node, Any]:
         return dict(zip(self.nodes, self.nodes))
 
     def __len__(self) -> int:
@@ -217,6 +217,12 @@ class NativeView(View):
 
     def single_edges(self, pairs: list[tuple[Node, Node]]) -> list[tuple[Node, Node]]:
         return pairs  # an undirected graph holds each pair once, in this order
+
+
+def _is_symmetric(edges: pd.DataFrame) -> bool:
+    columns = [*edges]
+    mirrored = edges.rename(columns={"src": "dst", "dst": "src"})[columns]
+    return np.array_equal(edges.sort_values(columns), mirrored.sort_values(columns))
 
 
 def _as_floats(values: list[Any]) -> tuple[np.ndarray, bool]:

@@ -43,6 +43,12 @@ class Shipped(Generic[T]):
         self._value: Any = None if self._bytes else value
         self._token = uuid.uuid4().int
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # This runs on the thread that unpickles a worker's tasks, which imports our modules. If
+        # the user's code imported the rest on a task's thread, the two could deadlock.
+        importlib.import_module("bsp_dask.api")
+        vars(self).update(state)
+
     def open(self) -> T:
         return _load(self._token, self._bytes) if self._bytes else self._value
 

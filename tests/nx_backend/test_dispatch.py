@@ -2,6 +2,7 @@
 
 import copy
 import logging
+import operator
 import pickle
 from fractions import Fraction
 from pathlib import Path
@@ -29,6 +30,7 @@ def weighted(weight):
         ("pagerank", weighted(None), {}, "not NoneType"),
         ("pagerank", weighted(Fraction(1, 3)), {}, "not Fraction"),
         ("pagerank", LOPSIDED.to_undirected(as_view=True), {}, "both ends"),
+        ("triangles", nx.subgraph_view(weighted(1), filter_edge=operator.lt), {}, "both ends"),
         ("pagerank", weighted(1), {"nstart": {0: 1}}, "nstart"),
         ("pagerank", weighted(1), {"tol": 0}, "tolerance"),
         ("pagerank", weighted(1), {"unknown": 1}, "unknown"),
@@ -69,6 +71,13 @@ def test_a_changed_graph_is_converted_again_and_so_is_its_view():
     assert [nx.number_connected_components(g, backend="bsp_dask") for g in (graph, view)] == [3, 2]
     graph.add_edge(0, 1)
     assert [nx.number_connected_components(g, backend="bsp_dask") for g in (graph, view)] == [2, 1]
+
+
+def test_a_weight_that_was_changed_in_place_is_read_again():
+    graph = weighted(1)
+    assert nx.dijkstra_path_length(graph, 0, 2, backend="bsp_dask") == 2
+    graph[0][1]["weight"] = 5
+    assert nx.dijkstra_path_length(graph, 0, 2, backend="bsp_dask") == 6
 
 
 def test_a_converted_graph_is_copied_and_pickled_without_ours():
