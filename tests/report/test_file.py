@@ -35,6 +35,7 @@ def test_a_finished_run_leaves_one_page_with_its_figures(scheduler, path, tmp_pa
     assert [*map(page.after, tiles)] == ["3", "6", "6", "2", "3", "0"]
     assert (page.after("Messages"), page.after("Aggregate total")) == ("12 in all", "last 12")
     assert {"compute", "skew", "traffic", "barrier", "measured"} <= {*page.texts}
+    assert {"Workers", "peak memory", "spilled"} <= {*page.texts}
     assert [*path.parent.iterdir()] == [path]
 
 

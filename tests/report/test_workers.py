@@ -25,12 +25,12 @@ def test_the_workers_add_up_to_the_history(client):
     assert 50 * MB < sender.memory < sender.last.budget
 
 
-def test_scratch_files_count_as_spilled(tmp_path):
+def test_scratch_files_count_as_spilled():
     held = scratch.spill([np.zeros(3 * MB, np.uint8)])
     workers._memory.cache_clear()
-    bsp.run(star(), Count(), report=tmp_path / "run.html")
+    bsp.run(star(), Count(), report=(seen := []).append)
     assert scratch.is_mapped(held[0])
-    assert Page(tmp_path / "run.html").after("this process", 6)[-1] == "3 MB"
+    assert seen[-1].workers[workers.LOCAL].spilled >= 3 * MB
 
 
 def test_a_worker_keeps_its_sums_and_peaks_after_it_has_left():
