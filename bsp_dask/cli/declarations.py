@@ -10,8 +10,7 @@ import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
-from importlib import import_module
-from pathlib import Path
+from importlib import import_module, resources
 from typing import Any, get_type_hints
 
 PACKAGE = "bsp_dask"
@@ -59,8 +58,9 @@ class _Names(dict[str, Any]):
     """The globals of a module. Only the statement that defines a name is run, on its first use."""
 
     def __init__(self, module: str) -> None:
-        path = Path(__file__).parents[2].joinpath(*module.split("."))
-        file = path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
+        root = resources.files(PACKAGE)  # it may be in a zip file that was sent to the workers
+        path = module.removeprefix(f"{PACKAGE}.").replace(".", "/")
+        file = root / (f"{path}/__init__.py" if (root / path).is_dir() else f"{path}.py")
         self._module, self._statements = module, ast.parse(file.read_bytes()).body
 
     def __missing__(self, name: str) -> Any:
