@@ -4,13 +4,18 @@ The source folder is the repository's root, so a relative link means the same on
 plain Markdown. A link to a file that is not a page, such as a pipeline, becomes a download.
 """
 
+import inspect
 import re
 from importlib.metadata import version as installed_version
+
+from sphinx.ext.napoleon import Config, NumpyDocstring
+
+import bsp_dask
 
 project = "bsp-dask"
 release = installed_version("bsp-dask")
 
-extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
+extensions = ["myst_parser", "sphinx.ext.autodoc"]
 root_doc = "docs/index"
 include_patterns = ["README.md", "CHANGELOG.md", "CONTRIBUTING.md", "docs/**"]
 include_patterns += ["notebooks/README.md", "pipelines/README.md"]
@@ -20,12 +25,10 @@ myst_heading_anchors = 6
 smartquotes = False  # it would turn the -- of a flag into a dash
 
 default_role = "literal"  # docstrings put names in single backticks
-autodoc_default_options = {"members": True, "undoc-members": True}
+autodoc_default_options = {"members": True, "undoc-members": True, "exclude-members": "UNSUPPORTED"}
 autodoc_member_order = "bysource"
 autodoc_preserve_defaults = True
 maximum_signature_line_length = 88
-napoleon_use_ivar = True
-napoleon_use_rtype = False
 python_use_unqualified_type_names = True
 toc_object_entries_show_parents = "hide"
 
@@ -60,6 +63,36 @@ def link_folders(app, docname, source):
     source[0] = re.sub(r"\]\(([\w./-]+?)/?\)", to_readme, source[0])
 
 
+def list_exports(app, docname, source):
+    """Fill the API page of `bsp_dask`, with a section for each package that it takes names from."""
+    if docname != "docs/api/bsp_dask":
+        return
+    sections = {
+        "Input and output": bsp_dask.io,
+        "Graphs": bsp_dask.graph,
+        "Algorithms": bsp_dask.algorithms,
+        "Programs and runs": bsp_dask.pregel,
+    }
+    for title, package in sections.items():
+        source[0] += f"\n{title}\n{'-' * len(title)}\n"
+        for name in sorted({*package.__all__} & {*bsp_dask.__all__}):
+            value = getattr(bsp_dask, name)
+            if inspect.isfunction(value):
+                source[0] += f"\n.. autofunction:: {name}\n"
+            elif inspect.isclass(value):
+                source[0] += f"\n.. autoclass:: {name}\n"
+            else:
+                source[0] += f"\n.. type:: {name}\n   :canonical: {value}\n"
+
+
+def convert_numpydoc(app, what, name, obj, options, lines):
+    """As an extension, Napoleon would take a property's words before a colon for its type."""
+    config = Config(napoleon_use_ivar=True, napoleon_use_rtype=False)
+    lines[:] = NumpyDocstring(lines, config, what="function").lines()
+
+
 def setup(app):
+    app.connect("autodoc-process-docstring", convert_numpydoc)
+    app.connect("source-read", list_exports)
     app.connect("source-read", link_folders)
     app.connect("source-read", add_navigation)
