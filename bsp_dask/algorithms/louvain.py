@@ -92,8 +92,9 @@ class Louvain(LevelPhases, ConnectedComponents):
         # Scale by the heaviest weight so that the sum cannot overflow, then refine by that sum.
         sizes = yield Call(self.measure)
         scale = headroom(sizes.aggregates["ends"]) - math.frexp(sizes.aggregates["heaviest"])[1]
-        weight = (yield Call(self.weigh, scale=scale)).aggregates["total"]
-        if weight and sizes.small:
+        totals = yield Call(self.weigh, scale=scale)
+        weight = totals.aggregates["total"]
+        if weight and totals.small:  # a resumed run measures only the latest `small` again
             yield Call(self.solve, scale=scale + headroom(weight))
         elif weight:
             for first in self.search.first_levels:

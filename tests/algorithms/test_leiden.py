@@ -113,6 +113,15 @@ def test_resumes_within_a_refinement_on_other_partitions():
         )
 
 
+def test_a_resumed_run_does_not_use_one_task_that_no_longer_fits(tmp_path):
+    graph, seen = graph_of((1, 2)), []
+    with pytest.raises(bsp.NotConverged):
+        bsp.leiden(graph, checkpoint=tmp_path, max_supersteps=2)
+    with dask.config.set({"bsp.serial": False}), pytest.raises(bsp.NotConverged):
+        bsp.leiden(graph, checkpoint=tmp_path, resume=True, max_supersteps=3, report=seen.append)
+    assert seen[-1].rows[-1].phase == "start"
+
+
 def test_one_result_on_any_number_of_threads_and_another_for_another_seed(monkeypatch):
     monkeypatch.setattr(bsp.arrays, "_SLICE_ITEMS", 1)
     graph = graph_of(*nx.barabasi_albert_graph(400, 4, seed=3).edges)
