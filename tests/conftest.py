@@ -7,6 +7,7 @@ import pytest
 from distributed import Client
 from hypothesis import HealthCheck, settings
 
+from bsp_dask.runtime import credentials
 from tests.processes import forked_cluster
 from tests.s3 import s3  # noqa: F401
 
@@ -65,6 +66,12 @@ def serial(request):
     """Run the test with serial finishing, and again without."""
     with dask.config.set({"bsp.serial": request.param}):
         yield request.param
+
+
+@pytest.fixture(autouse=True)
+def _no_secrets_yet(monkeypatch):
+    """One test's storage options must not be hidden in the messages of another."""
+    monkeypatch.setattr(credentials, "_secrets", set())
 
 
 @pytest.fixture(autouse=True)

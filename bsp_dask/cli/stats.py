@@ -168,7 +168,7 @@ def _approved(name: str, inputs: Sequence[str], values: Mapping[str, Any]) -> Pa
         raise OSError("it must be the name of a local file")
     file = _local(name)
     others = [("the input", path) for path in inputs]
-    others += [(f"--{flag}", values.get(flag)) for flag in ("output", "emitted", "report")]
+    others += [(f"--{flag}", values.get(flag, "")) for flag in ("output", "emitted", "report")]
     for role, path in others:
         if path and (_lies_in(file, path) or _local(path).is_relative_to(file)):
             raise OSError(f"it overlaps {role}")

@@ -57,14 +57,16 @@ class CompiledGraph(Refusing):
         self, input: Any, config: Values | None = None, *, stream_mode: Any = None, **options: Any
     ) -> Iterator[Any]:
         """Yield chunks as they come. For a list of modes, yield `(mode, chunk)`."""
-        call = Call(self, "stream", input, config, **{"progress": False} | options)
+        options.setdefault("progress", False)
+        call = Call(self, "stream", input, config, **options)
         yield from _stream(call, stream_mode or _default_mode(config))
 
     async def astream(
         self, input: Any, config: Values | None = None, *, stream_mode: Any = None, **options: Any
     ) -> AsyncIterator[Any]:
         """`stream`, leaving the event loop free. Closing it cancels the async nodes."""
-        call = Call(self, "astream", input, config, **{"progress": False} | options)
+        options.setdefault("progress", False)
+        call = Call(self, "astream", input, config, **options)
         chunks = _stream(call, stream_mode or _default_mode(config))
         context, end = copy_context(), object()
         try:

@@ -5,7 +5,6 @@ from pathlib import Path
 import psutil
 import pytest
 
-from bsp_dask.runtime import credentials
 from tests.cli.support import DATA
 
 PROGRAM = """
@@ -32,8 +31,7 @@ RUN = "run trouble.py:Trouble pair.csv --stats logs/stats.json"
 
 
 @pytest.fixture(autouse=True)
-def _program(_folder, monkeypatch):
-    monkeypatch.setattr(credentials, "_secrets", set())
+def _program(_folder):
     Path("trouble.py").write_text(PROGRAM)
 
 

@@ -1,13 +1,8 @@
 import pytest
 
 from bsp_dask.errors import Error
-from bsp_dask.runtime import credentials, log
+from bsp_dask.runtime import log
 from bsp_dask.runtime.storage import locate, reporting
-
-
-@pytest.fixture(autouse=True)
-def _no_secrets_yet(monkeypatch):
-    monkeypatch.setattr(credentials, "_secrets", set())
 
 
 @pytest.mark.parametrize(

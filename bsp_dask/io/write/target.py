@@ -18,6 +18,7 @@ from bsp_dask.io.files import File
 from bsp_dask.io.write.ownership import is_ours
 from bsp_dask.io.write.workspace import STAGING, workspace
 from bsp_dask.runtime import require_shared
+from bsp_dask.runtime.credentials import redact
 from bsp_dask.runtime.storage import (
     Location,
     StorageOptions,
@@ -25,7 +26,6 @@ from bsp_dask.runtime.storage import (
     locate,
     put,
     real_path,
-    redact,
     reporting,
     shown,
 )

@@ -1,6 +1,5 @@
 """Each worker's time, traffic, memory and spills. They reach the driver with a barrier's totals."""
 
-import sys
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -11,6 +10,7 @@ import psutil
 from distributed import Worker, get_worker
 
 from bsp_dask import scratch
+from bsp_dask.runtime.memory import peak_memory
 from bsp_dask.runtime.traffic import Traffic
 
 LOCAL = "local"  # the address of this process, as in `active_homes`
@@ -85,15 +85,8 @@ def sample_process() -> Sample:
 
 @lru_cache(maxsize=1)
 def _memory(tick: int) -> tuple[int, int, int, int]:
-    memory = psutil.Process().memory_info()
-    if sys.platform == "win32":
-        high_water = memory.peak_wset
-    else:
-        import resource
-
-        unit = 1 if sys.platform == "darwin" else 1024
-        high_water = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
-    return memory.rss, high_water, scratch.current().budget, scratch.file_bytes()
+    resident = psutil.Process().memory_info().rss
+    return resident, peak_memory(), scratch.current().budget, scratch.file_bytes()
 
 
 def _spilled_by_dask(worker: Worker | None) -> int:
