@@ -15,7 +15,7 @@ does not depend on the shape of a component or on the order of its weights.
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Unpack
 
 import dask.dataframe as dd
 import numpy as np
@@ -44,7 +44,9 @@ from bsp_dask.pregel import (
     List,
     Master,
     Min,
+    RunOptions,
     Sum,
+    checks_options,
     phase,
     require_graph,
     run,
@@ -58,7 +60,8 @@ RANK = {"cost": "float64", "src": "int64", "dst": "int64"}
 Links = dict[str, np.ndarray]
 
 
-def best_link_clusters(graph: Graph, *, unique: str, **options: Any) -> dd.DataFrame:
+@checks_options
+def best_link_clusters(graph: Graph, *, unique: str, **options: Unpack[RunOptions]) -> dd.DataFrame:
     """Cluster by the strongest links first, with at most one record of each source in a cluster.
 
     Weights are strengths. Of two equal links, the one with the smaller ids comes first.

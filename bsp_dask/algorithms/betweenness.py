@@ -11,7 +11,7 @@ is too large for a float, so such numbers are held as logarithms. In partitions 
 """
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, Unpack
 
 import dask.dataframe as dd
 import numpy as np
@@ -24,13 +24,25 @@ from bsp_dask.algorithms.common.many_sources.searches import Adjacency, search
 from bsp_dask.algorithms.common.programs import empty_lists, unchecked_kernel
 from bsp_dask.errors import Error
 from bsp_dask.graph import Graph
-from bsp_dask.pregel import Ask, Batch, Call, List, Master, phase, require_graph, run
+from bsp_dask.pregel import (
+    Ask,
+    Batch,
+    Call,
+    List,
+    Master,
+    RunOptions,
+    checks_options,
+    phase,
+    require_graph,
+    run,
+)
 
 MOST_PATHS = 1e300  # both this and its inverse are normal floats
 
 
+@checks_options
 def betweenness(
-    graph: Graph, *, samples: int | None = None, seed: int = 0, **options: Any
+    graph: Graph, *, samples: int | None = None, seed: int = 0, **options: Unpack[RunOptions]
 ) -> dd.DataFrame:
     """Score each vertex by the share of shortest paths that pass through it.
 

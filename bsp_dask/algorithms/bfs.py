@@ -11,7 +11,7 @@ As soon as the vertices whose depth may still change are few enough, one task fi
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Unpack
 
 import dask.dataframe as dd
 import numpy as np
@@ -22,7 +22,20 @@ from bsp_dask.algorithms.common.programs import unchecked_kernel
 from bsp_dask.algorithms.common.search import Paths, search, until_settled
 from bsp_dask.algorithms.common.sources import Sources, among, checked_sources
 from bsp_dask.graph import Graph
-from bsp_dask.pregel import Batch, Call, Id, Key, Master, Min, Program, phase, require_graph, run
+from bsp_dask.pregel import (
+    Batch,
+    Call,
+    Id,
+    Key,
+    Master,
+    Min,
+    Program,
+    RunOptions,
+    checks_options,
+    phase,
+    require_graph,
+    run,
+)
 
 PATH = Min(depth="int64", predecessor=Key)
 NEAREST = {"nearest": Min("int64")}
@@ -30,8 +43,9 @@ UNREACHED = np.iinfo(np.int64).max
 SHALLOW_LEVELS = 8
 
 
+@checks_options
 def bfs(
-    graph: Graph, *, source: Sources, max_depth: int | None = None, **options: Any
+    graph: Graph, *, source: Sources, max_depth: int | None = None, **options: Unpack[RunOptions]
 ) -> dd.DataFrame:
     """Count the hops from a source to every vertex.
 

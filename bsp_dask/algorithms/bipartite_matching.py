@@ -10,7 +10,7 @@ Thacker, 1993), so O(log n) rounds are expected.
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Unpack
 
 import dask.dataframe as dd
 import numpy as np
@@ -35,6 +35,8 @@ from bsp_dask.pregel import (
     Max,
     Min,
     Program,
+    RunOptions,
+    checks_options,
     phase,
     require_graph,
     run,
@@ -43,8 +45,9 @@ from bsp_dask.pregel import (
 LOTTERY = Min(ticket="int64", key=Key)
 
 
+@checks_options
 def bipartite_matching(
-    graph: Graph, *, side: str | None = None, seed: int = 0, **options: Any
+    graph: Graph, *, side: str | None = None, seed: int = 0, **options: Unpack[RunOptions]
 ) -> dd.DataFrame:
     """Pair vertices of one side with neighbours on the other, until no more pairs can be added.
 

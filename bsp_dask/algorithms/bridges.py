@@ -8,17 +8,18 @@ shape.
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Unpack
 
 import dask.dataframe as dd
 
 from bsp_dask.algorithms.common.bridge_search import BridgeSearch
 from bsp_dask.algorithms.common.results import edges_of
 from bsp_dask.graph import Graph
-from bsp_dask.pregel import Call, Master, require_graph, run
+from bsp_dask.pregel import Call, Master, RunOptions, checks_options, require_graph, run
 
 
-def bridges(graph: Graph, **options: Any) -> dd.DataFrame:
+@checks_options
+def bridges(graph: Graph, **options: Unpack[RunOptions]) -> dd.DataFrame:
     """Find the links that alone hold two parts of a component together.
 
     All edges between two vertices, in either direction, count as one link. Weights are strengths,

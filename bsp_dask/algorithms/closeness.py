@@ -5,18 +5,19 @@ small component does not score high. A sample estimates both factors (Eppstein a
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Unpack
 
 import dask.dataframe as dd
 import numpy as np
 
 from bsp_dask.algorithms.common.many_sources.centrality import DistanceSums
 from bsp_dask.graph import Graph
-from bsp_dask.pregel import Batch, require_graph, run
+from bsp_dask.pregel import Batch, RunOptions, checks_options, require_graph, run
 
 
+@checks_options
 def closeness(
-    graph: Graph, *, samples: int | None = None, seed: int = 0, **options: Any
+    graph: Graph, *, samples: int | None = None, seed: int = 0, **options: Unpack[RunOptions]
 ) -> dd.DataFrame:
     """Score each vertex by its mean distance from the others.
 

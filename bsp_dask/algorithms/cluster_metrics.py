@@ -11,7 +11,7 @@ link and each bridge is then held by one member, so a shuffle by label adds them
 
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any
+from typing import Any, Unpack
 
 import dask.dataframe as dd
 import numpy as np
@@ -23,12 +23,23 @@ from bsp_dask.algorithms.common.links import links_among
 from bsp_dask.arrays import owners, take, unpack
 from bsp_dask.errors import Error
 from bsp_dask.graph import Graph
-from bsp_dask.pregel import Ask, Batch, Call, Master, phase, require_graph, run
+from bsp_dask.pregel import (
+    Ask,
+    Batch,
+    Call,
+    Master,
+    RunOptions,
+    checks_options,
+    phase,
+    require_graph,
+    run,
+)
 
 TOTALS: dict[str, Any] = {"size": "sum", "edges": "sum", "min_weight": "min", "bridges": "sum"}
 
 
-def cluster_metrics(graph: Graph, labels: Labels, **options: Any) -> dd.DataFrame:
+@checks_options
+def cluster_metrics(graph: Graph, labels: Labels, **options: Unpack[RunOptions]) -> dd.DataFrame:
     """Measure each cluster, to find those that deserve a look.
 
     Only the edges between members of one cluster count. All edges between two vertices are one

@@ -9,17 +9,27 @@ one superstep more.
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Unpack
 
 import dask.dataframe as dd
 import numpy as np
 
 from bsp_dask.algorithms.triangles import Triangles
 from bsp_dask.graph import Graph
-from bsp_dask.pregel import Batch, Call, Master, phase, require_graph, run
+from bsp_dask.pregel import (
+    Batch,
+    Call,
+    Master,
+    RunOptions,
+    checks_options,
+    phase,
+    require_graph,
+    run,
+)
 
 
-def clustering(graph: Graph, **options: Any) -> dd.DataFrame:
+@checks_options
+def clustering(graph: Graph, **options: Unpack[RunOptions]) -> dd.DataFrame:
     """Measure how close each vertex's neighbours are to a clique.
 
     Returns

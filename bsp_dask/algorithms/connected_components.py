@@ -16,7 +16,7 @@ link to a smaller one with the same label.
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Unpack
 
 import dask.dataframe as dd
 import numpy as np
@@ -37,7 +37,9 @@ from bsp_dask.pregel import (
     Master,
     Min,
     Program,
+    RunOptions,
     Sum,
+    checks_options,
     phase,
     require_graph,
     run,
@@ -46,8 +48,9 @@ from bsp_dask.pregel import (
 PREVIOUS = "(previous)"  # the vertex column of the earlier labels
 
 
+@checks_options
 def connected_components(
-    graph: Graph, *, previous: Labels | None = None, **options: Any
+    graph: Graph, *, previous: Labels | None = None, **options: Unpack[RunOptions]
 ) -> dd.DataFrame:
     """Group the vertices that edges join, ignoring direction.
 

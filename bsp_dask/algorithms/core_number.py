@@ -15,7 +15,7 @@ more than two supersteps beyond its number of rounds of peeling.
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Unpack
 
 import dask.dataframe as dd
 import numpy as np
@@ -31,7 +31,9 @@ from bsp_dask.pregel import (
     Master,
     Min,
     Program,
+    RunOptions,
     Sum,
+    checks_options,
     phase,
     require_graph,
     run,
@@ -43,7 +45,8 @@ TO_LEADER = Min(core="int64", leader=Key)
 FALL = -1
 
 
-def core_number(graph: Graph, **options: Any) -> dd.DataFrame:
+@checks_options
+def core_number(graph: Graph, **options: Unpack[RunOptions]) -> dd.DataFrame:
     """Find how deep in the densely linked part of the graph each vertex lies.
 
     Returns

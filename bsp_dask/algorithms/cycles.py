@@ -13,7 +13,7 @@ intersection with the root's in-neighbours.
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Final
+from typing import Any, Final, Unpack
 
 import dask.dataframe as dd
 import numpy as np
@@ -34,7 +34,20 @@ from bsp_dask.algorithms.common.patterns.search import Search, Sizes, Step
 from bsp_dask.algorithms.common.programs import is_loop, unchecked_kernel
 from bsp_dask.algorithms.strongly_connected_components import SCRAMBLE, StrongComponents
 from bsp_dask.graph import Graph
-from bsp_dask.pregel import Ask, Batch, Call, Edges, Key, List, Master, phase, require_graph, run
+from bsp_dask.pregel import (
+    Ask,
+    Batch,
+    Call,
+    Edges,
+    Key,
+    List,
+    Master,
+    RunOptions,
+    checks_options,
+    phase,
+    require_graph,
+    run,
+)
 
 EMITS = {"cycle": List(Key)}
 SIDES: Final = "out", "in"
@@ -42,7 +55,8 @@ MOST_WORK = 2**29  # edges that one task reads between two barriers
 MOST_ITEMS = 2**22  # and the vertices of the cycles that it emits
 
 
-def cycles(graph: Graph, *, max_length: int, **options: Any) -> dd.DataFrame:
+@checks_options
+def cycles(graph: Graph, *, max_length: int, **options: Unpack[RunOptions]) -> dd.DataFrame:
     """List each simple cycle up to a length once.
 
     A loop is a cycle of length 1, and two opposite directed edges are one of length 2. Parallel

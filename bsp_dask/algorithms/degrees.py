@@ -4,17 +4,28 @@ Parallel edges each count, and weights do not. A loop has two ends, so it adds 2
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Unpack
 
 import dask.dataframe as dd
 import numpy as np
 
 from bsp_dask.algorithms.common.programs import is_loop
 from bsp_dask.graph import Graph
-from bsp_dask.pregel import Batch, Call, Master, Program, Sum, phase, run
+from bsp_dask.pregel import (
+    Batch,
+    Call,
+    Master,
+    Program,
+    RunOptions,
+    Sum,
+    checks_options,
+    phase,
+    run,
+)
 
 
-def degrees(graph: Graph, **options: Any) -> dd.DataFrame:
+@checks_options
+def degrees(graph: Graph, **options: Unpack[RunOptions]) -> dd.DataFrame:
     """Count the edges at each vertex.
 
     Returns

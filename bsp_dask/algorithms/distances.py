@@ -6,7 +6,7 @@ also ends at the last target. If there are far fewer targets, the searches go ba
 
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import Any, Unpack
 
 import dask.dataframe as dd
 import numpy as np
@@ -19,20 +19,30 @@ from bsp_dask.algorithms.common.many_sources.searches import Adjacency, search
 from bsp_dask.algorithms.common.sources import Sources, checked_sources
 from bsp_dask.errors import Error
 from bsp_dask.graph import Graph
-from bsp_dask.pregel import Batch, Call, Master, phase, require_graph, run
+from bsp_dask.pregel import (
+    Batch,
+    Call,
+    Master,
+    RunOptions,
+    checks_options,
+    phase,
+    require_graph,
+    run,
+)
 
 Rows = dict[str, np.ndarray]
 
 REVERSAL_SEARCHES = 100  # reversing the edges takes no longer than this many searches
 
 
+@checks_options
 def distances(
     graph: Graph,
     *,
     sources: Sources,
     targets: Sources | None = None,
     max_distance: float | None = None,
-    **options: Any,
+    **options: Unpack[RunOptions],
 ) -> dd.DataFrame:
     """Find the distance from each source to each target.
 

@@ -10,7 +10,7 @@ layer by layer.
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Unpack
 
 import dask.dataframe as dd
 import numpy as np
@@ -19,11 +19,25 @@ from bsp_dask.algorithms.common.spectral.iteration import FLOAT, MAX_ITERATIONS,
 from bsp_dask.algorithms.common.spectral.power import PowerIteration
 from bsp_dask.errors import NotConverged
 from bsp_dask.graph import Graph
-from bsp_dask.pregel import Batch, Call, Master, phase, require_graph, run
+from bsp_dask.pregel import (
+    Batch,
+    Call,
+    Master,
+    RunOptions,
+    checks_options,
+    phase,
+    require_graph,
+    run,
+)
 
 
+@checks_options
 def eigenvector(
-    graph: Graph, *, tolerance: float = 1e-9, iterations: int | None = None, **options: Any
+    graph: Graph,
+    *,
+    tolerance: float = 1e-9,
+    iterations: int | None = None,
+    **options: Unpack[RunOptions],
 ) -> dd.DataFrame:
     """Score vertices by the scores of those that link to them, with weights as strengths.
 

@@ -13,7 +13,7 @@ one for each vertex of the pattern and each block. `common/patterns/` has the pa
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Unpack
 
 import dask.dataframe as dd
 import numpy as np
@@ -27,14 +27,32 @@ from bsp_dask.algorithms.common.patterns.query import Query
 from bsp_dask.algorithms.common.patterns.search import Search, Sizes
 from bsp_dask.graph import Graph
 from bsp_dask.io import Filter
-from bsp_dask.pregel import Ask, Batch, Call, Group, Master, Max, Program, phase, require_graph, run
+from bsp_dask.pregel import (
+    Ask,
+    Batch,
+    Call,
+    Group,
+    Master,
+    Max,
+    Program,
+    RunOptions,
+    checks_options,
+    phase,
+    require_graph,
+    run,
+)
 
 SOURCES = LISTS, RECORD
 FEW = 0.01  # of the vertices
 
 
+@checks_options
 def find(
-    graph: Graph, pattern: str, *, where: str | Sequence[str] | Sequence[Any] = (), **options: Any
+    graph: Graph,
+    pattern: str,
+    *,
+    where: str | Sequence[str] | Sequence[Any] = (),
+    **options: Unpack[RunOptions],
 ) -> dd.DataFrame:
     """Find the matches of a pattern, written in GraphFrames' motif syntax.
 

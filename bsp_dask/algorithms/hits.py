@@ -7,7 +7,7 @@ The method is power iteration from equal authorities, three supersteps for each 
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Unpack
 
 import dask.dataframe as dd
 import numpy as np
@@ -15,11 +15,25 @@ import numpy as np
 from bsp_dask.algorithms.common.spectral.iteration import FLOAT, Steps, scale_of
 from bsp_dask.algorithms.common.spectral.power import PowerIteration
 from bsp_dask.graph import Graph
-from bsp_dask.pregel import Batch, Call, Master, phase, require_graph, run
+from bsp_dask.pregel import (
+    Batch,
+    Call,
+    Master,
+    RunOptions,
+    checks_options,
+    phase,
+    require_graph,
+    run,
+)
 
 
+@checks_options
 def hits(
-    graph: Graph, *, tolerance: float = 1e-9, iterations: int | None = None, **options: Any
+    graph: Graph,
+    *,
+    tolerance: float = 1e-9,
+    iterations: int | None = None,
+    **options: Unpack[RunOptions],
 ) -> dd.DataFrame:
     """Score hubs by the authorities that they link to, and the reverse, with weights as strengths.
 

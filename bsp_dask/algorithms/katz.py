@@ -15,7 +15,7 @@ from collections.abc import Generator, Mapping
 from dataclasses import dataclass
 from decimal import ROUND_DOWN, Context, Decimal
 from numbers import Real
-from typing import Any
+from typing import Any, Unpack
 
 import dask.dataframe as dd
 import numpy as np
@@ -33,13 +33,24 @@ from bsp_dask.algorithms.common.spectral.iteration import (
 )
 from bsp_dask.errors import Error, NotConverged
 from bsp_dask.graph import Graph
-from bsp_dask.pregel import Batch, Call, Id, Master, phase, require_graph, run
+from bsp_dask.pregel import (
+    Batch,
+    Call,
+    Id,
+    Master,
+    RunOptions,
+    checks_options,
+    phase,
+    require_graph,
+    run,
+)
 
 FIRST_CHECK = 8  # the first term at which divergence is checked, and then at each doubling
 BOUNDING_ROUNDS = 24  # of power iteration, to suggest an alpha
 BORDERLINE = 1e-12  # an alpha this near 1 / λ counts as reaching it
 
 
+@checks_options
 def katz(
     graph: Graph,
     *,
@@ -47,7 +58,7 @@ def katz(
     beta: float | Mapping[Id, float] | Table = 1.0,
     tolerance: float = 1e-9,
     iterations: int | None = None,
-    **options: Any,
+    **options: Unpack[RunOptions],
 ) -> dd.DataFrame:
     """Score vertices by the walks that end at them, with weights as strengths.
 

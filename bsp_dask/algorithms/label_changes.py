@@ -9,7 +9,7 @@ the smallest member of that current entity. It takes 11 supersteps.
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Unpack
 
 import dask.dataframe as dd
 import numpy as np
@@ -23,12 +23,23 @@ from bsp_dask.algorithms.common.grouping import (
 )
 from bsp_dask.algorithms.common.labels import Labels, LabelTable, before_and_after, require_entities
 from bsp_dask.graph import union
-from bsp_dask.pregel import Batch, Call, Group, Groups, Master, phase, run
+from bsp_dask.pregel import (
+    Batch,
+    Call,
+    Group,
+    Groups,
+    Master,
+    RunOptions,
+    checks_options,
+    phase,
+    run,
+)
 
 _ROW = {"before": "int64", "after": "int64", "change": "string", "size": "int64"}
 
 
-def label_changes(previous: Labels, current: Labels, **options: Any) -> dd.DataFrame:
+@checks_options
+def label_changes(previous: Labels, current: Labels, **options: Unpack[RunOptions]) -> dd.DataFrame:
     """List the entities that merged, split, appeared and went.
 
     Parameters

@@ -16,7 +16,7 @@ most as many rounds as edges. Real graphs need a few dozen.
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Unpack
 
 import dask.dataframe as dd
 import numpy as np
@@ -29,13 +29,26 @@ from bsp_dask.arrays import (
     hash_values,
 )
 from bsp_dask.graph import Graph
-from bsp_dask.pregel import Ask, Batch, Call, Key, Master, Program, phase, require_graph, run
+from bsp_dask.pregel import (
+    Ask,
+    Batch,
+    Call,
+    Key,
+    Master,
+    Program,
+    RunOptions,
+    checks_options,
+    phase,
+    require_graph,
+    run,
+)
 
 LABELS = Ask("community", along="both")
 
 
+@checks_options
 def label_propagation(
-    graph: Graph, *, iterations: int | None = None, **options: Any
+    graph: Graph, *, iterations: int | None = None, **options: Unpack[RunOptions]
 ) -> dd.DataFrame:
     """Find communities by letting each vertex adopt its neighbours' commonest label.
 

@@ -20,7 +20,7 @@ from collections.abc import Generator
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
-from typing import Any
+from typing import Any, Unpack
 
 import dask.dataframe as dd
 import numpy as np
@@ -44,10 +44,26 @@ from bsp_dask.algorithms.common.programs import empty_lists
 from bsp_dask.algorithms.louvain import Louvain
 from bsp_dask.arrays import distinct, owners, pack, take, unpack
 from bsp_dask.graph import Graph
-from bsp_dask.pregel import Ask, Batch, Call, Key, List, Master, Max, Sum, Totals, phase
+from bsp_dask.pregel import (
+    Ask,
+    Batch,
+    Call,
+    Key,
+    List,
+    Master,
+    Max,
+    RunOptions,
+    Sum,
+    Totals,
+    checks_options,
+    phase,
+)
 
 
-def leiden(graph: Graph, *, resolution: float = 1.0, seed: int = 0, **options: Any) -> dd.DataFrame:
+@checks_options
+def leiden(
+    graph: Graph, *, resolution: float = 1.0, seed: int = 0, **options: Unpack[RunOptions]
+) -> dd.DataFrame:
     """Find connected communities, usually of higher modularity than Louvain's.
 
     Direction is ignored, and weights are strengths.

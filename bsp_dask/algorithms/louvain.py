@@ -19,7 +19,7 @@ import math
 from dataclasses import dataclass
 from itertools import count
 from numbers import Integral
-from typing import Any
+from typing import Any, Unpack
 
 import dask.dataframe as dd
 import numpy as np
@@ -42,11 +42,25 @@ from bsp_dask.algorithms.connected_components import ConnectedComponents
 from bsp_dask.arrays import distinct, group_by, owners, pack, take, unpack
 from bsp_dask.errors import Error
 from bsp_dask.graph import Graph
-from bsp_dask.pregel import Ask, Batch, Call, Key, Master, Max, Min, phase, require_graph, run
+from bsp_dask.pregel import (
+    Ask,
+    Batch,
+    Call,
+    Key,
+    Master,
+    Max,
+    Min,
+    RunOptions,
+    checks_options,
+    phase,
+    require_graph,
+    run,
+)
 
 
+@checks_options
 def louvain(
-    graph: Graph, *, resolution: float = 1.0, seed: int = 0, **options: Any
+    graph: Graph, *, resolution: float = 1.0, seed: int = 0, **options: Unpack[RunOptions]
 ) -> dd.DataFrame:
     """Find connected communities with more weight inside them than chance would put there.
 
@@ -78,7 +92,7 @@ class Louvain(LevelPhases, ConnectedComponents):
     state = ConnectedComponents.state | LevelPhases.state
     search = Search(first_levels=(0, 0), min_share=0.2, min_gain=0.0, leaving=False)
 
-    def communities(self, graph: Graph, **options: Any) -> dd.DataFrame:
+    def communities(self, graph: Graph, **options: Unpack[RunOptions]) -> dd.DataFrame:
         """Check the input, and run."""
         require_graph(graph)
         check_factor("resolution", self.resolution)

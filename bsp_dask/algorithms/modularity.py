@@ -12,6 +12,7 @@ groupby adds up their degrees.
 
 import math
 from dataclasses import dataclass
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
@@ -28,18 +29,22 @@ from bsp_dask.pregel import (
     Master,
     Max,
     Program,
+    RunOptions,
     Sum,
+    checks_options,
     phase,
     require_graph,
     run,
 )
 
 
+@checks_options
 def modularity(
     graph: Graph,
     communities: Labels,
     *,
     resolution: float = 1.0,
+    **options: Unpack[RunOptions],
 ) -> float:
     """Score a division of the vertices into communities.
 
@@ -65,9 +70,11 @@ def modularity(
     check_factor("resolution", resolution)
     graph.require_weights()
     graph = graph.sized_for(bytes_per_neighbor=48, direction="out")
-    labels = LabelTable(communities, "communities", ["community"], trust_index=True)
+    storage = options.get("storage_options")
+    labels = LabelTable(communities, "communities", ["community"], storage, trust_index=True)
     graph = labels.attached_to(graph, "community")
-    last = run(graph, Modularity(), progress=False)
+    options.setdefault("progress", False)
+    last = run(graph, Modularity(), **options)
     total = last.aggregates["total"]
     if not total:
         return 0.0

@@ -6,7 +6,7 @@ supersteps. So an edge counts as often as it occurs, as in a join of the edges t
 
 from dataclasses import astuple, dataclass
 from functools import partial
-from typing import Any, Literal, get_args
+from typing import Any, Literal, Unpack, get_args
 
 import dask.dataframe as dd
 import numpy as np
@@ -26,8 +26,10 @@ from bsp_dask.pregel import (
     Max,
     Min,
     Program,
+    RunOptions,
     Sum,
     Vector,
+    checks_options,
     phase,
     require_graph,
     run,
@@ -38,8 +40,14 @@ Mail = dict[str, np.ndarray]
 TINY = np.finfo(float).smallest_normal  # a product with a smaller weight loses its digits
 
 
+@checks_options
 def neighbor_aggregate(
-    graph: Graph, column: str, *, how: How = "mean", direction: Direction = "out", **options: Any
+    graph: Graph,
+    column: str,
+    *,
+    how: How = "mean",
+    direction: Direction = "out",
+    **options: Unpack[RunOptions],
 ) -> dd.DataFrame:
     """Aggregate a vertex column over each vertex's neighbours.
 

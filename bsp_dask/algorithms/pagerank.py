@@ -13,7 +13,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import count
-from typing import Any
+from typing import Unpack
 
 import dask.dataframe as dd
 import numpy as np
@@ -22,7 +22,20 @@ from bsp_dask.algorithms.common.parameters import check_count
 from bsp_dask.algorithms.common.sources import Table, shares_of, weights_by_id
 from bsp_dask.errors import Error, NotConverged
 from bsp_dask.graph import Graph
-from bsp_dask.pregel import Batch, Call, Edges, Id, Master, Program, Sum, phase, require_graph, run
+from bsp_dask.pregel import (
+    Batch,
+    Call,
+    Edges,
+    Id,
+    Master,
+    Program,
+    RunOptions,
+    Sum,
+    checks_options,
+    phase,
+    require_graph,
+    run,
+)
 
 TOTALS = {"change": Sum("float64"), "dangling": Sum("float64")}
 # Without damping nothing bounds the iterations: a periodic graph oscillates for ever.
@@ -32,6 +45,7 @@ LIGHTEST, HEAVIEST = 1e-150, 1e150
 EXTREME = -1.0  # the `share` of a vertex with such an out-weight
 
 
+@checks_options
 def pagerank(
     graph: Graph,
     *,
@@ -39,7 +53,7 @@ def pagerank(
     tolerance: float = 1e-9,
     iterations: int | None = None,
     personalization: Mapping[Id, float] | Table | None = None,
-    **options: Any,
+    **options: Unpack[RunOptions],
 ) -> dd.DataFrame:
     """Rank vertices by the links that lead to them.
 

@@ -11,7 +11,7 @@ meet at a hub. Each step is reported to the walk's first vertex, which keeps the
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Unpack
 
 import dask.dataframe as dd
 import numpy as np
@@ -34,6 +34,8 @@ from bsp_dask.pregel import (
     Max,
     Min,
     Program,
+    RunOptions,
+    checks_options,
     phase,
     require_graph,
     run,
@@ -48,8 +50,9 @@ WALKER = -1  # the `reached` of the walker itself
 WALK = {"walk": List(Key)}
 
 
+@checks_options
 def random_walks(
-    graph: Graph, *, length: int = 40, walks: int = 1, seed: int = 0, **options: Any
+    graph: Graph, *, length: int = 40, walks: int = 1, seed: int = 0, **options: Unpack[RunOptions]
 ) -> dd.DataFrame:
     """Take random walks from every vertex, as sentences for word2vec.
 

@@ -17,7 +17,7 @@ import math
 import sys
 from dataclasses import dataclass
 from itertools import count
-from typing import Any
+from typing import Any, Unpack
 
 import dask.dataframe as dd
 import numpy as np
@@ -53,7 +53,9 @@ from bsp_dask.pregel import (
     Master,
     Max,
     Program,
+    RunOptions,
     Totals,
+    checks_options,
     phase,
     require_graph,
     run,
@@ -68,6 +70,7 @@ MEMBER = -np.inf
 SHRINK = 64  # no sum of weights overflows once they are divided by 2 to this power
 
 
+@checks_options
 def semi_clustering(
     graph: Graph,
     *,
@@ -75,7 +78,7 @@ def semi_clustering(
     max_size: int = 4,
     boundary_factor: float = 0.5,
     iterations: int | None = None,
-    **options: Any,
+    **options: Unpack[RunOptions],
 ) -> dd.DataFrame:
     """Find for each vertex the small groups in which it is most tightly bound.
 

@@ -17,7 +17,7 @@ partitions. As soon as the vertices that may still change are few enough, one ta
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Unpack
 
 import dask.dataframe as dd
 import numpy as np
@@ -36,7 +36,9 @@ from bsp_dask.pregel import (
     Master,
     Min,
     Program,
+    RunOptions,
     Sum,
+    checks_options,
     phase,
     require_graph,
     run,
@@ -51,7 +53,8 @@ TOTALS = {"nearest": Min("float64"), "overflows": Sum("int64", sticky=True)}
 FEW_HOPS, MOST_HOPS, MANY = 3, 32, 100
 
 
-def shortest_paths(graph: Graph, *, source: Sources, **options: Any) -> dd.DataFrame:
+@checks_options
+def shortest_paths(graph: Graph, *, source: Sources, **options: Unpack[RunOptions]) -> dd.DataFrame:
     """Find the lightest path from a source to every vertex.
 
     Parameters

@@ -14,7 +14,7 @@ import logging
 from dataclasses import dataclass
 from itertools import product
 from numbers import Real
-from typing import Any, get_args
+from typing import Unpack, get_args
 
 import dask.dataframe as dd
 import numpy as np
@@ -46,7 +46,9 @@ from bsp_dask.pregel import (
     Max,
     Min,
     Program,
+    RunOptions,
     Sum,
+    checks_options,
     phase,
     require_graph,
     run,
@@ -64,6 +66,7 @@ SLOW = (
 )
 
 
+@checks_options
 def similarity(
     graph: Graph,
     *,
@@ -72,7 +75,7 @@ def similarity(
     min_similarity: float = 0.0,
     direction: Direction | None = None,
     type: str | None = None,
-    **options: Any,
+    **options: Unpack[RunOptions],
 ) -> dd.DataFrame:
     """Find the vertices whose neighbours are most like each vertex's own.
 

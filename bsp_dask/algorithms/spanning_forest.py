@@ -7,7 +7,7 @@ The method is Borůvka's, in `common/forest.py`. It takes O(log² n) supersteps 
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Unpack
 
 import dask.dataframe as dd
 import numpy as np
@@ -16,10 +16,13 @@ from bsp_dask.algorithms.common.forest import Forest
 from bsp_dask.algorithms.common.results import edges_of
 from bsp_dask.errors import Error
 from bsp_dask.graph import Graph
-from bsp_dask.pregel import Call, Master, require_graph, run
+from bsp_dask.pregel import Call, Master, RunOptions, checks_options, require_graph, run
 
 
-def spanning_forest(graph: Graph, *, maximum: bool = False, **options: Any) -> dd.DataFrame:
+@checks_options
+def spanning_forest(
+    graph: Graph, *, maximum: bool = False, **options: Unpack[RunOptions]
+) -> dd.DataFrame:
     """Find the lightest set of edges that connects each component, ignoring direction.
 
     Parameters

@@ -12,7 +12,7 @@ The whole takes 16 supersteps.
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Unpack
 
 import dask.dataframe as dd
 import numpy as np
@@ -40,7 +40,9 @@ from bsp_dask.pregel import (
     List,
     Master,
     Min,
+    RunOptions,
     Sum,
+    checks_options,
     phase,
     run,
 )
@@ -48,7 +50,10 @@ from bsp_dask.pregel import (
 _NOTHING = pd.DataFrame(columns=["id", "entity", COUNTER], dtype="int64")
 
 
-def stable_labels(labels: Labels, previous: Labels | None = None, **options: Any) -> dd.DataFrame:
+@checks_options
+def stable_labels(
+    labels: Labels, previous: Labels | None = None, **options: Unpack[RunOptions]
+) -> dd.DataFrame:
     """Number the clusters so that each keeps its number from one run to the next.
 
     Parameters

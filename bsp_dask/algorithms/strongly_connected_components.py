@@ -22,7 +22,7 @@ round, so one that exceeds its limit of supersteps restarts from the pivots, wit
 
 from collections.abc import Generator
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, Unpack
 
 import dask.dataframe as dd
 import numpy as np
@@ -43,8 +43,10 @@ from bsp_dask.pregel import (
     Min,
     Program,
     Reducer,
+    RunOptions,
     Sum,
     Totals,
+    checks_options,
     phase,
     require_graph,
     run,
@@ -65,7 +67,8 @@ SCRAMBLE = 0x9E3779B97F4A7C15
 UNSCRAMBLE = pow(SCRAMBLE, -1, 2**64)
 
 
-def strongly_connected_components(graph: Graph, **options: Any) -> dd.DataFrame:
+@checks_options
+def strongly_connected_components(graph: Graph, **options: Unpack[RunOptions]) -> dd.DataFrame:
     """Group the vertices that have paths to each other.
 
     Returns

@@ -16,7 +16,7 @@ supersteps, and one more for each threshold reads the components off the forest.
 from collections.abc import Iterable
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import Any, Unpack
 
 import dask.dataframe as dd
 import numpy as np
@@ -35,7 +35,9 @@ from bsp_dask.pregel import (
     Master,
     Min,
     Program,
+    RunOptions,
     Sum,
+    checks_options,
     phase,
     require_graph,
     run,
@@ -44,8 +46,9 @@ from bsp_dask.pregel import (
 NEVER = 2**31 - 1  # the level of a vertex without a parent
 
 
+@checks_options
 def threshold_clusters(
-    graph: Graph, *, thresholds: float | Iterable[float], **options: Any
+    graph: Graph, *, thresholds: float | Iterable[float], **options: Unpack[RunOptions]
 ) -> dd.DataFrame:
     """Find the connected components at each of several thresholds on the weights.
 

@@ -12,7 +12,7 @@ lead into a cycle, which pointer doubling finds in log2(n) + 4 supersteps.
 
 from collections.abc import Generator
 from dataclasses import dataclass
-from typing import Any
+from typing import Unpack
 
 import dask.dataframe as dd
 import numpy as np
@@ -31,8 +31,10 @@ from bsp_dask.pregel import (
     Max,
     Min,
     Program,
+    RunOptions,
     Sum,
     Totals,
+    checks_options,
     phase,
     require_graph,
     run,
@@ -45,7 +47,8 @@ SHOWN = 8  # an error names this many vertices of a cycle, and its last
 STOPS = {f"stop_{place}": Min(Key) for place in range(SHOWN)}
 
 
-def topological_levels(graph: Graph, **options: Any) -> dd.DataFrame:
+@checks_options
+def topological_levels(graph: Graph, **options: Unpack[RunOptions]) -> dd.DataFrame:
     """Number the levels of a directed acyclic graph, so that every edge leads to a higher one.
 
     A vertex without in-edges has level 0. Any other is one level above its highest predecessor.

@@ -11,7 +11,7 @@ more if memory is short.
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Unpack
 
 import dask.dataframe as dd
 import numpy as np
@@ -33,7 +33,9 @@ from bsp_dask.pregel import (
     Master,
     Min,
     Program,
+    RunOptions,
     Sum,
+    checks_options,
     phase,
     require_graph,
     run,
@@ -44,7 +46,8 @@ LISTED_AT_ONCE = 2**24
 ITEM_BYTES = 32  # what such an item takes, with its copies
 
 
-def triangles(graph: Graph, **options: Any) -> dd.DataFrame:
+@checks_options
+def triangles(graph: Graph, **options: Unpack[RunOptions]) -> dd.DataFrame:
     """Count the triangles at each vertex.
 
     Returns

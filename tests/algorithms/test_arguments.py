@@ -2,6 +2,7 @@
 
 import inspect
 from pathlib import Path
+from typing import Unpack, get_type_hints
 
 import dask.dataframe as dd
 import networkx as nx
@@ -51,6 +52,42 @@ def test_what_is_no_graph_is_refused_with_the_call_that_makes_one(function):
     ]:
         with pytest.raises(bsp.Error, match=call):
             function(given, **arguments)
+
+
+def test_every_algorithm_has_typed_options_and_checks_them_before_its_input():
+    names = {*bsp.algorithms.__all__} - {"path"}  # which follows a result, and runs nothing
+    for function in map(vars(bsp.algorithms).get, names):
+        assert get_type_hints(function)["options"] == Unpack[bsp.RunOptions]
+        with pytest.raises(bsp.Error, match=rf"{function.__name__}\(\) .* mean 'checkpoint'\?"):
+            function(None, chekpoint="job")
+        with pytest.raises(bsp.Error, match="keep must be"):
+            function(None, keep=0)
+
+
+@pytest.mark.parametrize(
+    ("function", "typed", "advice"),
+    [
+        (bsp.pagerank, "dampng", "Did you mean 'damping'"),
+        (bsp.pagerank, "tol", "Did you mean 'tolerance'"),
+        (bsp.bfs, "sources", "Did you mean 'source'"),
+        (bsp.louvain, "xyz", "'xyz'. It takes graph, resolution, seed, and .* checkpoint, "),
+    ],
+)
+def test_a_mistyped_parameter_is_answered_with_the_right_one(graph, function, typed, advice):
+    with pytest.raises(bsp.Error, match=advice):
+        function(graph, **{typed: 1})
+
+
+def test_algorithms_that_hand_over_to_another_pass_on_superstep_along(graph):
+    undirected, labels = graph.to_undirected(), pd.Series(1, index=range(5))
+    for function, *arguments in [
+        (bsp.strongly_connected_components, undirected),
+        (bsp.modularity, graph, labels.rename_axis("id")),
+    ]:
+        rows = []
+        function(*arguments, on_superstep=rows.append)
+        assert rows[0]["superstep"] == 0
+        assert rows[0]["active"] == 5
 
 
 @pytest.mark.parametrize("kind", [pd.Series.copy, lazy])
