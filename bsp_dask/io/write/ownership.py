@@ -1,8 +1,8 @@
 """Telling a file that we wrote from anyone else's.
 
-Parquet has a mark in its metadata. Text has no room for one. A CSV or TSV table of vertices is known
-by its header, which begins with the quoted id. Any other text gets a receipt: an empty hidden file
-beside it, whose name has a fingerprint of the content.
+Parquet has a mark in its metadata. Text has no room for one. A CSV or TSV table of vertices is
+known by its header, which begins with the quoted id. Any other text gets a receipt: an empty hidden
+file beside it, whose name has a fingerprint of the content.
 """
 
 import re
