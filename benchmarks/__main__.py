@@ -14,6 +14,7 @@ from importlib.metadata import version
 
 from benchmarks import (
     centrality,
+    command,
     features,
     ids,
     incremental,
@@ -48,6 +49,7 @@ SECTIONS = {
     "splink": splink_peer.beside_splink,
     "graphx": jobs.beside_graphx,
     "first-call": jobs.first_call,
+    "command": command.command,
     "ids": ids.ids,
     "incremental": incremental.incremental,
     "supersteps": supersteps.supersteps,
