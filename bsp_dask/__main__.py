@@ -8,9 +8,12 @@ def main() -> None:
     # would take a third of the time to start, and slow every later collection and the exit.
     # `cli.loading` enables collection again, once a command has imported what it needs.
     gc.disable()
-    from bsp_dask import cli
+    try:
+        from bsp_dask import cli
 
-    cli.main()
+        cli.main()
+    finally:
+        gc.enable()  # after `--help` or a mistake, in a process that goes on
 
 
 if __name__ == "__main__":

@@ -44,9 +44,11 @@ def exit_codes() -> Iterator[None]:
 
 
 def _say(message: str, style: str = "") -> None:
-    from bsp_dask.cli.terminal import say  # imports Dask, which `--help` does without
+    # These import Dask, which `--help` does without.
+    from bsp_dask.cli.terminal import say
+    from bsp_dask.runtime.credentials import without_credentials
 
-    say(message, style)
+    say(without_credentials(message), style)
 
 
 def _terminate(number: int, frame: Any) -> NoReturn:

@@ -22,7 +22,7 @@ from bsp_dask.graph import Graph
 from bsp_dask.io import Written
 from bsp_dask.io.write.target import Inputs, flattened
 from bsp_dask.runtime import active_client, log
-from bsp_dask.runtime.credentials import remember_credentials, without_credentials
+from bsp_dask.runtime.credentials import redact_url, remember_credentials, without_credentials
 from bsp_dask.runtime.events import Kind, listening
 from bsp_dask.runtime.memory import peak_memory
 
@@ -39,7 +39,7 @@ class Stats:
         self.fields: dict[str, Any] = {
             "bsp_dask": version("bsp-dask"),
             "algorithm": algorithm,
-            "input": [without_credentials(path) for path in inputs],
+            "input": [redact_url(path) for path in inputs],
             "outcome": "running",
             "error": None,
             "stage": "start",
@@ -75,11 +75,12 @@ class Stats:
         }
 
     def note_output(self, written: Written) -> None:
-        output = {"path": without_credentials(written.path), "rows": int(written.rows)}
-        self.fields["outputs"].append(output)
+        self.fields["outputs"].append({"path": written.path, "rows": int(written.rows)})
 
     def note_event(self, kind: Kind, details: Mapping[str, Any]) -> None:
         fields, number = self.fields, details.get("superstep", 0)
+        if fields["stage"] == "summarize" and kind != "recovery":
+            return  # the route to a --target is found by a run of its own
         match kind:
             # A result that is lost before it is written runs its supersteps again.
             case "superstep" if number >= fields["supersteps"]:
@@ -208,4 +209,4 @@ def _write(file: Path, stats: Stats) -> None:
 
 def _cannot_write(name: str, error: Exception) -> str:
     cause = getattr(error, "strerror", None) or error
-    return without_credentials(f"Cannot write the statistics {name!r}: {cause}.")
+    return f"Cannot write the statistics {redact_url(name)!r}: {cause}."

@@ -25,8 +25,9 @@ class CheckedCache(FunctionCache):
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         """Numba would first import its whole compiler and SciPy's BLAS, which only a miss needs.
 
-        Machine code needs just the symbols that it links to. Ours links to the allocator, and at
-        most to the secret of `hash`. A user's kernel may link to any of Numba's extensions.
+        Machine code needs just the symbols that it links to. Of those, Numba's refresh registers
+        only the allocator and the secret of `hash`, which tests/cli/test_commands.py checks.
+        A user's kernel may link to any of Numba's extensions.
         """
         if not self._is_ours:
             return super().load_overload(sig, target_context)

@@ -9,7 +9,7 @@ from typing import Any
 from bsp_dask.errors import Error
 from bsp_dask.report.page import render
 from bsp_dask.runtime import log
-from bsp_dask.runtime.credentials import redact
+from bsp_dask.runtime.credentials import redact_url
 from bsp_dask.runtime.watch.costs import idle_barrier
 from bsp_dask.runtime.watch.progress import Paced, Status
 
@@ -81,4 +81,4 @@ class ReportFile:
 
     def _describe(self, error: Exception) -> str:
         cause = getattr(error, "strerror", None) or error
-        return f"Cannot write the report {redact(self.name)!r}: {cause}."
+        return f"Cannot write the report {redact_url(self.name)!r}: {cause}."

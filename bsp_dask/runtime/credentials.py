@@ -8,7 +8,8 @@ from urllib.parse import quote, unquote
 # A URL's user and password, and its query, which may be a signature.
 _IN_URL = re.compile(r"(?<=://)[^/\s]*@|\?\S*=\S*")
 # Users paste passwords without escaping them, so one may contain "/", "@" or a space.
-_PASSWORD = re.compile(r"://[^/:@]*:(.+)@")
+_PASSWORD = re.compile(r":///?[^/:@]*:(.+)@")
+_CHAIN = re.compile(r"::(?=\w+://)")  # between the URLs of fsspec's "zip://a::s3://b"
 _SIGNATURE = re.compile(r"(?:^|[?&;])[\w-]*(?:sig|token|key|credential)[\w-]*=([^&;]+)", re.I)
 # Each filesystem has its own names for secrets, so every option but these is taken for one.
 _PUBLIC_OPTION = re.compile(
@@ -24,8 +25,23 @@ _secrets: set[str] = set()
 
 
 def redact(text: str) -> str:
-    """The text without the credentials of any URL in it. It depends on nothing but the text."""
+    """The text without the credentials of any well-formed URL in it.
+
+    The identity of a job is spelled with this, so a change would refuse existing snapshots.
+    """
     return _IN_URL.sub("", text)
+
+
+def redact_url(url: str) -> str:
+    """A path or URL for a message. All up to the last "@" may be a password, so none is shown."""
+
+    def bare(link: str) -> str:
+        if not (found := _PASSWORD.search(link)):
+            return redact(link)
+        rest = "***" if "?" in found[1] else link[found.end() :]  # it may be the end of a query
+        return redact(f"{link[: found.start()]}://{rest}")
+
+    return "::".join(map(bare, _CHAIN.split(url))) if "://" in url else url
 
 
 def remember_credentials(url: str, options: Mapping[str, Any] | None) -> None:
@@ -43,15 +59,18 @@ def without_credentials(text: str) -> str:
             text = text.replace(secret, "***")
         elif secret.strip():
             text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "***", text)
-    return redact(text)
+    return redact(re.sub(r"://\S+", lambda url: redact_url(url[0]), text))
 
 
 def _in_urls(text: str) -> Iterator[str]:
-    for url in text.split("::"):  # fsspec chains them
+    for url in _CHAIN.split(text):
         if "://" in url:
             for password in _PASSWORD.findall(url):
                 yield password
                 yield redact(f"://{password}")[3:]  # what is left of it in a redacted URL
+                # A parser ends it early, and may quote that part as the password or a bad port.
+                if not (start := re.split("[/?#@]", password)[0]).isdigit():
+                    yield start
             yield from _SIGNATURE.findall(url)
 
 

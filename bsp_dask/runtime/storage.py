@@ -15,7 +15,7 @@ from fsspec.implementations.local import LocalFileSystem, make_path_posix
 
 from bsp_dask.errors import Error, SnapshotError
 from bsp_dask.runtime.cluster import active_client, connected, roster
-from bsp_dask.runtime.credentials import redact, remember_credentials, without_credentials
+from bsp_dask.runtime.credentials import redact_url, remember_credentials, without_credentials
 
 Location: TypeAlias = str | os.PathLike[str]
 StorageOptions: TypeAlias = Mapping[str, Any] | None
@@ -26,7 +26,7 @@ _SAMPLE = 2**16  # bytes at each end of a file that its fingerprint covers
 
 def shown(fs: fsspec.AbstractFileSystem, path: str) -> str:
     """A path for a message, without the password or signature that a URL may hold."""
-    return path if isinstance(fs, LocalFileSystem) else redact(fs.unstrip_protocol(path))
+    return path if isinstance(fs, LocalFileSystem) else redact_url(fs.unstrip_protocol(path))
 
 
 @contextmanager
@@ -57,7 +57,7 @@ def locate(
     if not os.fspath(location):
         raise kind("The path is empty. Name a file or a folder.")
     remember_credentials(os.fspath(location), options)
-    with reporting(f"open {without_credentials(os.fspath(location))}", kind):
+    with reporting(f"open {redact_url(os.fspath(location))}", kind):
         fs, path = fsspec.url_to_fs(os.fspath(location), **(options or {}))
     fs.invalidate_cache()
     return fs, path
@@ -124,7 +124,7 @@ def fingerprint(fs: fsspec.AbstractFileSystem, path: str) -> str:
 
 def require_shared(folder: Location, options: StorageOptions = None) -> None:
     """Refuse a folder that cannot be written, or in which the workers do not see the driver's."""
-    (fs, root), name = locate(folder, options, SnapshotError), redact(os.fspath(folder))
+    (fs, root), name = locate(folder, options, SnapshotError), redact_url(os.fspath(folder))
     if isinstance(fs, FTPFileSystem):
         raise Error(
             f"Cannot write in {name}: tasks cannot share an FTP connection. Use a disk or an "

@@ -24,7 +24,7 @@ import pyarrow.parquet as pq
 from fsspec.implementations.local import LocalFileSystem
 
 from bsp_dask.errors import SnapshotError
-from bsp_dask.runtime.credentials import redact
+from bsp_dask.runtime.credentials import redact_url
 from bsp_dask.runtime.storage import (
     Location,
     StorageOptions,
@@ -65,7 +65,7 @@ class Store:
     """A folder at any fsspec URL. Tasks may hold one, to read and write files."""
 
     def __init__(self, url: Location, options: StorageOptions = None):
-        self.url = redact(os.fspath(url))  # for messages
+        self.url = redact_url(os.fspath(url))  # for messages
         self.fs, root = locate(url, options, SnapshotError)
         self.root = root.rstrip("/")
         self._token = uuid.uuid4().hex

@@ -13,7 +13,7 @@ from bsp_dask.cli.jobs import Algorithm, library
 from tests.cli.support import DATA
 
 ANSWER_AND_LIST_IMPORTS = """
-import sys
+import gc, sys
 from bsp_dask.__main__ import main
 
 for line in sys.argv[1:]:
@@ -22,6 +22,7 @@ for line in sys.argv[1:]:
         main()
     except SystemExit as stop:
         print("exit", stop.code)
+    assert gc.isenabled()
 print(*sys.modules)
 """
 
@@ -69,12 +70,23 @@ RUN_AND_LIST_IMPORTS = """
 import gc, sys
 from bsp_dask.__main__ import main
 
+collections = []
+gc.callbacks.append(lambda phase, info: collections.append(phase))
 try:
     main()
 finally:
-    assert gc.isenabled()
+    assert collections
     print(*sys.modules)
     import scipy  # is hidden only while Dask is imported
+
+    # Loading a kernel skipped this refresh. One that linked to a symbol from it would crash.
+    from llvmlite import binding
+    from numba.core.registry import cpu_target
+
+    skipped = []
+    binding.add_symbol = lambda name, address: skipped.append(name)
+    cpu_target.target_context.refresh()
+    assert not skipped, skipped
 """
 
 

@@ -81,8 +81,9 @@ def test_a_lost_worker_is_counted_and_the_others_are_measured(cli):
 
 
 def test_a_failure_is_recorded_without_credentials(cli):
-    Path("trouble").write_text("raise KeyError('s3://ann:hunter2@b/k?sig=abc with opensesame')")
-    cli(f"{RUN} --storage-option secret=opensesame", code=1)
+    Path("trouble").write_text("raise KeyError('s3://ann:hunter2/x@b/k?sig=abc with opensesame')")
+    shown = cli(f"{RUN} --storage-option secret=opensesame", code=1).stderr
+    assert not re.search("hunter2|abc|opensesame", shown)
     assert stats("outcome", "stage", "supersteps") == ["failed", "compute", 1]
     assert stats()["error"]["type"] == "KeyError"
     assert "s3://b/k with ***" in stats()["error"]["message"]
@@ -90,6 +91,32 @@ def test_a_failure_is_recorded_without_credentials(cli):
     cli("run degrees memory://ann:hunter/2@host/e.csv?sig=abc --stats logs/stats.json", code=2)
     assert stats("outcome", "stage", "graph") == ["failed", "read", None]
     assert not re.search("hunter|abc", Path("logs/stats.json").read_text())
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "info {}",
+        "snapshots {}",
+        "run degrees pair.csv -o {}.zip",
+        "run degrees pair.csv --report {}",
+        "run degrees pair.csv --stats {}",
+    ],
+)
+@pytest.mark.parametrize("scheme", ["memory", "ftp"])  # FTP takes "hunter" for a bad port
+def test_an_error_does_not_show_an_unescaped_password(cli, line, scheme):
+    message = cli(line.format(f"{scheme}://ann:hunter/sesame@127.0.0.1/edges"), code=2).stderr
+    assert "127.0.0.1/edges" in message
+    assert not re.search("hunter|sesame", message)
+
+
+def test_the_route_to_a_target_is_not_counted(cli):
+    Path("chain.csv").write_text("src,dst\n" + "".join(f"{n},{n + 1}\n" for n in range(40)))
+    line, counts = "run shortest-paths chain.csv --source 0 --stats logs/stats.json", []
+    for flags in "", "--target 40":
+        cli(f"{line} {flags}")
+        counts.append(stats("supersteps", "messages"))
+    assert counts[0] == counts[1]
 
 
 @pytest.mark.parametrize(

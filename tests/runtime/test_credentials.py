@@ -2,6 +2,7 @@ import pytest
 
 from bsp_dask.errors import Error
 from bsp_dask.runtime import log
+from bsp_dask.runtime.credentials import redact_url
 from bsp_dask.runtime.storage import locate, reporting
 
 
@@ -11,6 +12,7 @@ from bsp_dask.runtime.storage import locate, reporting
         ("memory://ann:hunter2@host/a", None, "hunter2"),
         ("memory://ann:with/slash and@sign@host/a", None, "with/slash and@sign"),
         ("memory://ann:first@rest/of@host/a", None, "rest/of"),
+        ("memory://ann:hunter2/rest@host/a", None, "hunter2"),
         ("memory://ann:p%40ssword@host/a", None, "p@ssword"),
         ("memory://host/a?X-Amz-Signature=0123abcd&v=1", None, "0123abcd"),
         ("memory://a", {"secret": "abc/def+ghi"}, "abc%2Fdef%2Bghi"),
@@ -29,6 +31,23 @@ def test_a_secret_reaches_neither_the_log_nor_the_error_of_a_store(caplog, url, 
     for text in caplog.text, str(failure.value):
         assert "the server refused '***'" in text
         assert secret not in text
+
+
+@pytest.mark.parametrize(
+    ("url", "shown"),
+    [
+        ("s3://key:se/cr et@x@bucket/a", "s3://bucket/a"),
+        ("zip://a.csv::ftp://ann:se/c::ret@host/a.zip", "zip://a.csv::ftp://host/a.zip"),
+        ("ftp://ann:se?cr=et@host/a", "ftp://***"),
+        ("http://host:80/a?mail=ann@host&sig=secret", "http://***"),
+        ("https://token@host/a?sig=secret", "https://host/a"),
+        ("http://host:80/a", "http://host:80/a"),
+        ("s3://bucket/12:00/ann@host", "s3://bucket/12:00/ann@host"),
+        ("why?/day=1", "why?/day=1"),
+    ],
+)
+def test_a_url_is_shown_without_its_credentials(url, shown):
+    assert redact_url(url) == shown
 
 
 def test_what_is_no_secret_stays_readable(caplog):

@@ -20,7 +20,7 @@ from bsp_dask.io.files import File
 from bsp_dask.io.parquet.deletions import Deletions
 from bsp_dask.io.parquet.footer import Mapped, printed
 from bsp_dask.io.selection import FileColumns, Request, Rows, Selection
-from bsp_dask.runtime.credentials import redact
+from bsp_dask.runtime.credentials import redact_url
 
 if TYPE_CHECKING:
     from deltalake import DeltaTable
@@ -146,6 +146,6 @@ def _path(log: Log, uri: str) -> str:
     if scheme not in schemes(log.fs):
         raise Error(
             f"Cannot read {log}: it is a shallow clone of files in another store, such as "
-            f"{redact(uri)}. Make a deep clone."
+            f"{redact_url(uri)}. Make a deep clone."
         )
     return log.fs._strip_protocol(unquote(uri))

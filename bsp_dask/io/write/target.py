@@ -18,7 +18,7 @@ from bsp_dask.io.files import File
 from bsp_dask.io.write.ownership import is_ours
 from bsp_dask.io.write.workspace import STAGING, workspace
 from bsp_dask.runtime import require_shared
-from bsp_dask.runtime.credentials import redact
+from bsp_dask.runtime.credentials import redact_url
 from bsp_dask.runtime.storage import (
     Location,
     StorageOptions,
@@ -164,8 +164,8 @@ def _suffix(location: str) -> str:
         return known[0]
     if re.search(r"\.(jsonl?|xlsx?|gz|bz2|xz|zip|zst)$|^-$", location.lower()):
         raise Error(
-            f"Cannot write {redact(location)} in that format. Name a folder, or a file that ends "
-            "in .parquet, .csv, .tsv or .txt, the last three also with .gz."
+            f"Cannot write {redact_url(location)} in that format. Name a folder, or a file that "
+            "ends in .parquet, .csv, .tsv or .txt, the last three also with .gz."
         )
     return ""
 

@@ -219,6 +219,8 @@ def test_what_dask_holds_is_compared_by_content(make):
         ("options", {"key": "ann", "secret": "hunter2"}),
         ("login", Plain("hunter2")),
         ("urls", ["db://ann:hunter2@host"]),
+        ("url", "db://ann:hunter2/x@host"),
+        ("url", "db://ann:x@y/hunter2@host"),
         ("urls", ["hunter2", *["db://host"] * 999]),
     ],
 )

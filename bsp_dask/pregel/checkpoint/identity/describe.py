@@ -17,7 +17,7 @@ from dask.base import DaskMethodsMixin, tokenize
 from bsp_dask.errors import ProgramError, SnapshotError
 from bsp_dask.pregel.checkpoint.identity.content import Incomparable, digest
 from bsp_dask.pregel.model.program import Call, Program
-from bsp_dask.runtime.credentials import redact
+from bsp_dask.runtime.credentials import redact, redact_url
 
 LONGEST = 200
 _SCALARS = {NoneType, bool, int, float, str, bytes}
@@ -32,7 +32,7 @@ def describe(name: str, value: Any, program: Program) -> str:
     if len(parts) == LONGEST or not all(map(_is_plain, parts)):
         return f"<{type(value).__name__} {digest(value, program)}>"
     text, words = brief(value), [part for part in parts if isinstance(part, str | bytes)]
-    if words and _CREDENTIAL.search(f"{name} {words}"):
+    if (words and _CREDENTIAL.search(f"{name} {words}")) or any(map(_has_loose_password, words)):
         return f"<{type(value).__name__} {digest(text)}>"
     return text
 
@@ -120,6 +120,11 @@ def fields_of(value: Any) -> dict[str, Any]:
     if dataclasses.is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     return getattr(value, "__dict__", {})
+
+
+def _has_loose_password(word: str | bytes) -> bool:
+    """Whether it is a URL with an unescaped password, of which `brief` would show some."""
+    return "://" in (text := str(word)) and redact_url(text) != redact(text)
 
 
 def _parts(value: Any) -> Iterator[Any]:

@@ -20,6 +20,7 @@ from bsp_dask.pregel.checkpoint.identity.content import (
 )
 from bsp_dask.pregel.checkpoint.identity.describe import describe, fields_of, refusal
 from bsp_dask.pregel.model.program import Program
+from bsp_dask.runtime.credentials import redact_url
 
 PROGRAM, PARAMETER = "the program", "the parameter "
 # These two are compared only where the manifest has them. Release 0.1 did not record them.
@@ -81,7 +82,7 @@ class JobRecord:
     def require_same(self, job: Job, url: str) -> None:
         if differences := self._differences(job):
             name = min(differences, key=_vagueness)
-            there, here = differences[name]
+            there, here = map(redact_url, differences[name])
             raise SnapshotError(
                 f"The snapshots in {url} are of another job: {name} is {there} there and {here} "
                 "here. Use the same input, program and parameters, or another folder."
