@@ -110,10 +110,13 @@ class Katz(Iteration):
         for iteration in self.numbered_iterations():
             norm = (yield Call(self.receive)).aggregates["norm"]
             powers = _powers(self.alpha, scale, norm)
-            totals = (yield Call(self.add, anchor=convergence.needs_anchor, **powers)).aggregates
+            added = yield Call(self.add, anchor=convergence.needs_anchor, **powers)
+            totals = added.aggregates
             if self.iterations is not None:
                 continue
-            if convergence.is_reached(totals["max_change"], totals["max_drift"]):
+            reached = convergence.is_reached(totals["max_change"], totals["max_drift"])
+            added.record("error", convergence.error(totals["max_change"]), target=self.tolerance)
+            if reached:
                 break
             if iteration == MAX_ITERATIONS:
                 yield from self._refuse(scale, f"has not converged in {iteration:,} iterations")

@@ -28,7 +28,7 @@ import numpy as np
 from bsp_dask.algorithms.common.communities.level import Level
 from bsp_dask.algorithms.common.communities.links import add_up, links_of, unpack_links
 from bsp_dask.algorithms.common.communities.moves import Nodes, has_turn, lots_of
-from bsp_dask.algorithms.common.communities.phases import COUNT, fits
+from bsp_dask.algorithms.common.communities.phases import COUNT, CUT, SQUARES, fits
 from bsp_dask.algorithms.common.communities.refinement import (
     MIN_MERGED,
     Parts,
@@ -41,7 +41,7 @@ from bsp_dask.algorithms.common.communities.refinement import (
 )
 from bsp_dask.algorithms.common.communities.schedule import Search
 from bsp_dask.algorithms.common.programs import empty_lists
-from bsp_dask.algorithms.louvain import Louvain
+from bsp_dask.algorithms.louvain import LEVELS, Louvain
 from bsp_dask.arrays import distinct, owners, pack, take, unpack
 from bsp_dask.graph import Graph
 from bsp_dask.pregel import (
@@ -108,22 +108,29 @@ class Leiden(Louvain):
         for level in count(first):
             if not (yield from self.move_nodes(level, total)) and alone:
                 return
-            alone = not (yield from self._refine(level, total))
+            merged, modularity = yield from self._refine(level, total)
+            alone = not merged
             if alone:
                 yield from self._split()
             sizes = yield from self.contract_components(level)
+            if alone or not sizes.awake:  # each new node is a community
+                modularity = self.modularity(total, sizes.aggregates)
+            sizes.record("modularity", modularity, per="level")
             if not sizes.awake:  # no links are left
                 return
             if fits(sizes):
-                yield Call(self.finish_pass, level=level + 1, total=total, alone=alone)
+                rest = Call(self.finish_pass, level=level + 1, total=total, alone=alone)
+                yield from self._finish(rest, sizes)
                 return
             if not alone:
                 yield Call(self.nominate)
                 yield Call(self.appoint)
                 yield Call(self.regroup)
 
-    def _final_labels(self, level: Level, alone: bool = False) -> np.ndarray:
-        nodes = np.arange(len(level.keys), dtype=np.uint32)
+    def _final_labels(
+        self, level: Level, modularities: list[float], alone: bool = False
+    ) -> np.ndarray:
+        nodes, qualities = np.arange(len(level.keys), dtype=np.uint32), []
         while level.move_nodes() or not alone:
             refined = refine(level)
             alone = refined is None
@@ -133,31 +140,36 @@ class Leiden(Louvain):
                 unrefined = np.empty_like(level.labels)
                 unrefined[parts] = labels
                 level.start_from(strongest_members(unrefined, level.strength, level.keys))
+            qualities.append(level.quality())
+        modularities += level.modularities(qualities)
         return take(level.keys, nodes)
 
-    @phase(serial=True)
+    @phase(serial=True, aggregates=LEVELS)
     def finish_pass(self, v: Batch, _: None, level: int, total: int, alone: bool) -> None:
         nodes = self._stored_level(v, level, total)
         if not alone:
             nodes.start_from(strongest_members(distinct(v["unrefined"])[1], v["strength"], v.keys))
-        v["label"] = self._final_labels(nodes, alone)
+        modularities: list[float] = []
+        v["label"] = self._final_labels(nodes, modularities, alone)
+        v.aggregate(modularities=[modularities])
 
     # Refining
 
-    def _refine(self, level: int, total: int) -> Generator[Call, Totals, bool]:
-        """Returns whether enough nodes merged."""
-        possible, merged = (yield Call(self.separate)).aggregates["possible"], 0
+    def _refine(self, level: int, total: int) -> Generator[Call, Totals, tuple[bool, float]]:
+        """Returns whether enough nodes merged, and the modularity of the unrefined communities."""
+        before, merged = (yield Call(self.separate)).aggregates, 0
         rate = float(self.resolution) / total
         for round in refining_rounds(level):
             yield Call(self.gauge, round=round)
             yield Call(self.offer, round=round, rate=rate)
             merged += (yield Call(self.join, round=round, rate=rate)).aggregates["merged"]
-        yield Call(self.end_refinement, wake=True)
-        return bool(merged > MIN_MERGED * possible)
+        squares = (yield Call(self.end_refinement, wake=True)).aggregates["squares"]
+        modularity = self.modularity(total, {"cut": before["cut"], "squares": squares})
+        return bool(merged > MIN_MERGED * before["possible"]), modularity
 
     @phase(
         asks=[Ask("label", at="neighbors"), Ask("volume", at="label")],
-        aggregates={"possible": COUNT},
+        aggregates={"possible": COUNT} | CUT,
     )
     def separate(self, v: Batch, _: Any) -> None:
         """Make a part of each node, and keep the links inside its community."""
@@ -167,6 +179,7 @@ class Leiden(Louvain):
         v["inner_weights"] = pack(offsets, weights, where=inside)
         v["component"], v["unrefined"], v["whole"] = v.keys, v["label"], v.ask(v["label"], "volume")
         v.aggregate(possible=v["volume"] == 0)  # the nodes, less one for each community
+        v.aggregate(cut=[np.einsum("i,i", weights, ~inside)])
 
     @phase(asks=Ask("component", at="inner"), sends=Sum(volume="int64", cut="int64"))
     def gauge(self, v: Batch, _: None, round: int) -> None:
@@ -204,8 +217,9 @@ class Leiden(Louvain):
         v.aggregate(merged=parts != v["component"])
         v["component"] = parts
 
-    @phase()
+    @phase(aggregates=SQUARES)
     def end_refinement(self, v: Batch, _: None) -> None:
+        v.aggregate(squares=np.square(v["volume"], dtype=float))
         v["component"] = np.where(_has_links(v), v["component"], v.keys)
         v["inner"] = v["inner_weights"] = empty_lists(v)
 

@@ -36,7 +36,7 @@ from bsp_dask.algorithms.common.communities.links import (
 from bsp_dask.algorithms.common.communities.phases import COUNT, LevelPhases, fits
 from bsp_dask.algorithms.common.communities.schedule import Search
 from bsp_dask.algorithms.common.parameters import check_factor
-from bsp_dask.algorithms.common.programs import empty_lists
+from bsp_dask.algorithms.common.programs import POINTS, empty_lists
 from bsp_dask.algorithms.common.results import labels_of
 from bsp_dask.algorithms.connected_components import ConnectedComponents
 from bsp_dask.arrays import distinct, group_by, owners, pack, take, unpack
@@ -51,11 +51,14 @@ from bsp_dask.pregel import (
     Max,
     Min,
     RunOptions,
+    Totals,
     checks_options,
     phase,
     require_graph,
     run,
 )
+
+LEVELS = {"modularities": POINTS}
 
 
 @checks_options
@@ -109,7 +112,8 @@ class Louvain(LevelPhases, ConnectedComponents):
         totals = yield Call(self.weigh, scale=scale)
         weight = totals.aggregates["total"]
         if weight and totals.small:  # a resumed run measures only the latest `small` again
-            yield Call(self.solve, scale=scale + headroom(weight))
+            solved = yield Call(self.solve, scale=scale + headroom(weight))
+            solved.record("modularity", solved.aggregates["modularities"], per="level")
         elif weight:
             for first in self.search.first_levels:
                 start = yield Call(self.start, wake=True, scale=scale + headroom(weight))
@@ -124,11 +128,19 @@ class Louvain(LevelPhases, ConnectedComponents):
                 return
             yield from self._split()
             sizes = yield from self.contract_components(level)
+            sizes.record("modularity", self.modularity(total, sizes.aggregates), per="level")
             if not sizes.awake:  # no links are left
                 return
             if fits(sizes):
-                yield Call(self.finish, level=level + 1, total=total)
+                yield from self._finish(Call(self.finish, level=level + 1, total=total), sizes)
                 return
+
+    def _finish(self, call: Call, sizes: Totals) -> Master:
+        """The task lacks the nodes without links, so their term of modularity is added here."""
+        apart = float(self.resolution) * sizes.aggregates["apart"] / call.arguments["total"] ** 2
+        totals = yield call
+        modularities = np.array(totals.aggregates["modularities"]) - apart
+        totals.record("modularity", modularities, per="level")
 
     @phase(aggregates={"heaviest": Max("float64"), "ends": COUNT})
     def measure(self, v: Batch, _: None) -> None:
@@ -157,22 +169,26 @@ class Louvain(LevelPhases, ConnectedComponents):
 
     # Finishing in one task
 
-    @phase(serial=True)
+    @phase(serial=True, aggregates=LEVELS)
     def solve(self, v: Batch, _: Any, scale: int) -> None:
         """All passes, from the edges."""
         edges = v.edges("both")
         ends, weights = edges.positions.view(np.uint32), rounded_up(v, edges, scale)
         strength = absorb_loops(edges.offsets, ends, np.arange(len(v)), loop_ends(v), weights)
         links, total = (edges.offsets, ends, weights), int(strength.sum())
+        modularities: list[float] = []
         for first in self.search.first_levels:
             level = self._level(first, v, strength, links, total)
             level.start_from(v["label"])  # the batch is the whole graph, so keys are positions
-            v["label"] = self._final_labels(level)
+            v["label"] = self._final_labels(level, modularities)
+        v.aggregate(modularities=[modularities])
 
-    @phase(serial=True)
+    @phase(serial=True, aggregates=LEVELS)
     def finish(self, v: Batch, _: None, level: int, total: int) -> None:
         """The rest of a pass, from the links of the nodes, which alone are awake."""
-        v["label"] = self._final_labels(self._stored_level(v, level, total))
+        modularities: list[float] = []
+        v["label"] = self._final_labels(self._stored_level(v, level, total), modularities)
+        v.aggregate(modularities=[modularities])
 
     def _stored_level(self, v: Batch, number: int, total: int) -> Level:
         offsets, neighbors, weights = unpack_links(v["neighbors"], v["weights"])
@@ -185,12 +201,14 @@ class Louvain(LevelPhases, ConnectedComponents):
         resolution = float(self.resolution)
         return Level(number, v.keys, strength, links, total, resolution, self.seed, self.search)
 
-    def _final_labels(self, level: Level) -> np.ndarray:
-        """The rest of a pass in one task. Returns the key of each node's community."""
-        nodes = np.arange(len(level.keys), dtype=np.uint32)
+    def _final_labels(self, level: Level, modularities: list[float]) -> np.ndarray:
+        """The rest of a pass, noting each level's modularity. Returns each node's community."""
+        nodes, qualities = np.arange(len(level.keys), dtype=np.uint32), []
         while level.move_nodes():
             parts = level.components()
             level, nodes = level.contract(parts), take(parts, nodes)
+            qualities.append(level.quality())
+        modularities += level.modularities(qualities)
         return take(level.keys[level.labels], nodes)
 
     # Naming each community after its smallest member

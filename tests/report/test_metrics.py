@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 import bsp_dask as bsp
+from tests.algorithms.finishing import small_from
+from tests.algorithms.support import graph_of
 from tests.report.support import Count, Page, star
 
 TEXT = '"><script src="x">{{ 1 }}'
@@ -61,3 +63,29 @@ def test_pagerank_records_its_change():
 def test_the_sources_done_reach_their_number():
     _, metric = recorded(bsp.closeness, star(), "sources done", samples=4)
     assert (metric.values[-1], metric.target) == (4, 4)
+
+
+@pytest.mark.parametrize("algorithm", [bsp.louvain, bsp.leiden])
+@pytest.mark.parametrize("small", [0, 4])
+def test_modularity_rises_to_that_of_the_result(algorithm, small):
+    # A level is handed to one task without the pair, which has no links left by then.
+    nx_graph = nx.Graph([*nx.ring_of_cliques(4, 3).edges, (20, 21), (0, 0)])
+    with small_from(small):
+        result, metric = recorded(
+            algorithm, graph_of(*nx_graph.edges), "modularity", resolution=0.3
+        )
+    groups = result.groupby("community").groups.values()
+    assert metric.values[-1] == pytest.approx(
+        nx.community.modularity(nx_graph, groups, resolution=0.3)
+    )
+    assert np.diff(metric.values).min(initial=0) > -1e-12
+
+
+@pytest.mark.parametrize("algorithm", [bsp.eigenvector, bsp.katz])
+def test_the_error_falls_below_the_tolerance_with_or_without_supersteps(algorithm):
+    graph, errors = graph_of((1, 2), (2, 3), (3, 1), (3, 4), directed=False), []
+    for small in (1000, 0):
+        with small_from(small):
+            errors.append(recorded(algorithm, graph, "error", tolerance=1e-4)[1].values)
+    assert errors[0] == pytest.approx(errors[1])
+    assert errors[0][-1] < 1e-4 < errors[0][0]

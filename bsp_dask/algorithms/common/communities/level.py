@@ -39,6 +39,7 @@ class Level:
     resolution: float
     seed: int
     search: Search
+    gained: int = 0  # the weight that moves have put inside communities, on earlier levels too
 
     def __post_init__(self) -> None:
         self.labels = np.arange(len(self.keys), dtype=np.uint32)
@@ -106,6 +107,17 @@ class Level:
             self.volumes,
         )
         self.joined, self.expected = self.joined + joined, self.expected + expected
+        self.gained += joined
+
+    def quality(self) -> float:
+        """Modularity, less a constant that all levels of a pass share. It reads no links."""
+        expected = np.square(self.volumes / self.total).sum()
+        return self.gained / self.total - self.resolution * expected
+
+    def modularities(self, qualities: list[float]) -> list[float]:
+        """Add that constant. Nodes are alone on a pass's last level, so all its links are cut."""
+        constant = 1 - (self.links[2].sum() + self.gained) / self.total
+        return [quality + constant for quality in qualities]
 
     def components(self) -> np.ndarray:
         """Number the connected components of the communities, and give each node's."""

@@ -1,6 +1,6 @@
 """A level in supersteps: the phases that move nodes, and contract groups of them."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar
@@ -47,6 +47,9 @@ from bsp_dask.pregel import (
 )
 
 COUNT = Sum("int64")
+# The weight between communities, and the sum of their squared volumes. They only report modularity.
+CUT, SQUARES = {"cut": COUNT}, {"squares": Sum("float64")}
+APART = {"apart": Sum("float64")}  # the part of that sum from nodes without links
 
 
 def fits(sizes: Totals) -> bool:
@@ -206,11 +209,18 @@ class LevelPhases(Program):
         message["strength"] = _sums(v["strength"][nodes], groups)
         v.send(message, keys=labels, sender=nodes[groups[:-1]])
 
-    @phase(sends=COUNT, aggregates={"links": COUNT, "memory": Min("int64")})
+    @phase(sends=COUNT, aggregates={"links": COUNT, "memory": Min("int64")} | CUT | SQUARES | APART)
     def merge(self, v: Batch, parts: Groups) -> None:
         v["strength"] = _sums(parts["strength"], parts.offsets)
         self._become_nodes(v, unpack_links(parts["keys"], parts["weights"], parts.offsets))
-        v.aggregate(links=np.diff(unpack(v["neighbors"])[0]), memory=v.memory)
+        offsets, weights = unpack(v["weights"])
+        links, squares = np.diff(offsets), np.square(v["volume"], dtype=float)
+        v.aggregate(links=links, memory=v.memory)
+        v.aggregate(cut=[weights.sum()], squares=squares, apart=squares * (links == 1))
+
+    def modularity(self, total: int, terms: Mapping[str, Any]) -> float:
+        """From the aggregates `CUT` and `SQUARES`."""
+        return 1 - terms["cut"] / total - float(self.resolution) * terms["squares"] / total**2
 
 
 def _sums(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from typing import Any, Literal
 import numpy as np
 
 from bsp_dask.algorithms.common.parameters import check_count
-from bsp_dask.algorithms.common.programs import unchecked_kernel
+from bsp_dask.algorithms.common.programs import POINTS, unchecked_kernel
 from bsp_dask.errors import Error, NotConverged
 from bsp_dask.pregel import Batch, Call, Master, Max, Program, Sum, phase
 
@@ -47,6 +47,12 @@ class Convergence:
             self.change, self.drift = change, drift if self.change < math.inf else 0.0
         return reached or change < ROUNDING
 
+    def error(self, change: float) -> float:
+        """For the report: the last drift, at first 1, times the fall in the change since then."""
+        if min(change, self.change) < ROUNDING:
+            return change
+        return (self.drift or 1) * change / self.change
+
 
 @dataclass(frozen=True)
 class Iteration(Program):
@@ -67,7 +73,9 @@ class Iteration(Program):
     def master(self) -> Master:
         totals = yield Call(self.measure)
         if totals.small and totals.aggregates["items"] <= SERIAL_ITEMS:
-            if failure := (yield Call(self.solve)).aggregates["failure"]:
+            totals = yield Call(self.solve)
+            totals.record("error", totals.aggregates["errors"], target=self.tolerance)
+            if failure := totals.aggregates["failure"]:
                 raise NotConverged(failure)
         elif totals.active:
             yield from self.iterate(totals.aggregates["heaviest"])
@@ -107,13 +115,14 @@ class Iteration(Program):
     def divide(self, v: Batch, _: None, column: str, norm: float) -> None:
         v[column] = v[column] / norm
 
-    @phase(serial=True, aggregates={"failure": Max("string")})
+    @phase(serial=True, aggregates={"failure": Max("string"), "errors": POINTS})
     def solve(self, v: Batch, _: None) -> None:
         graph = _WholeGraph(v, {name: v[name] for name in self.state})
         try:
             graph.run(self, self.iterate(v.aggregates["heaviest"]))
         except NotConverged as error:  # for the master to raise: a worker would log a traceback
             v.aggregate(failure=str(error))
+        v.aggregate(errors=[graph.errors])
         for name, values in graph.columns.items():
             v[name] = values
 
@@ -135,6 +144,7 @@ class _WholeGraph:
         self._edges = edges.offsets, edges.positions.astype(np.uint32), edges["weight"]
         self.columns, self.aggregates = columns, dict(v.aggregates)
         self.num_vertices, self.find = len(v), v.find
+        self.errors: list[float] = []
         self._sent: np.ndarray | None = None
 
     def run(self, program: Program, master: Master) -> None:
@@ -161,6 +171,9 @@ class _WholeGraph:
             name: float(values.max() if name.startswith("max_") else values.sum())
             for name, values in contributions.items()
         }
+
+    def record(self, name: str, error: float, target: float) -> None:
+        self.errors.append(error)
 
     def send_to_neighbors(self, values: np.ndarray, direction: str, times: str) -> None:
         self._sent = _product(*self._edges, values, direction == "out")

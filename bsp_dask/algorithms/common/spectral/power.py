@@ -56,11 +56,13 @@ class PowerIteration(Iteration):
             step, momentum = self.steps[slow], streak / (streak + 3)
             anchor = convergence.needs_anchor
             update = Call(self.update, norm=norm, step=step, momentum=momentum, anchor=anchor)
-            totals = (yield update).aggregates
+            updated = yield update
+            totals = updated.aggregates
             streak = streak + 1 if slow and self.symmetric and totals["slope"] > 0 else 0
             # A score that is too small to show in the change may yet dominate, if it grows.
             steady = max(totals["max_growth"], abs(before / norm - 1)) < STEADY
             reached = convergence.is_reached(totals["change"], totals["drift"])
+            updated.record("error", convergence.error(totals["change"]), target=self.tolerance)
             if reached and steady and self.iterations is None:
                 return
         if self.iterations is None:
