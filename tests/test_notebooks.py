@@ -12,8 +12,8 @@ SECONDS = r", [\d.]+ s"
 SHOWN = {
     "1-explore-a-graph": [
         rf"Degrees: finished after 2 supersteps{SECONDS}",
-        rf"PageRank: finished after \d+ supersteps{SECONDS}",
-        rf"Louvain: finished after \d+ supersteps{SECONDS}",
+        rf"PageRank: finished after \d+ supersteps, change [\d.]+e-10{SECONDS}",
+        rf"Louvain: finished after \d+ supersteps, modularity 0\.7\d+{SECONDS}",
     ],
     "2-write-a-vertex-program": [
         rf"Distances: finished after \d+ supersteps{SECONDS}",

@@ -184,6 +184,10 @@ def test_workers_spill_to_their_own_folders_and_dask_does_not_spill_again(tmp_pa
     def look(dask_worker):
         return scratch_bytes(dask_worker.local_directory), len(dask_worker.data.slow)
 
+    def fill(dask_worker):
+        """The user's own data makes it short of memory, however little the libraries take."""
+        dask_worker.own_data = np.ones(max(0, 170_000_000 - scratch.held_bytes()), np.uint8)
+
     edges = random_edges(6_000_000, 100_000)
     edges.to_parquet(tmp_path / "edges.parquet")
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
@@ -195,6 +199,7 @@ def test_workers_spill_to_their_own_folders_and_dask_does_not_spill_again(tmp_pa
     ):
         workers = client.nthreads()
         assert total_budget() == 1_400_000_000
+        client.run(fill)
         graph = bsp.read_graph(tmp_path / "edges.parquet")
         for serial in (True, False):
             with dask.config.set({"bsp.serial": serial}):
