@@ -38,7 +38,7 @@ def library() -> ModuleType:
     except ImportError:
         raise Error(
             "A Delta table needs the deltalake package, on the driver and on every worker. "
-            "In your clone of bsp-dask, run: pip install '.[delta]'"
+            "Install it (pip install deltalake), or the extra `delta`."
         ) from None
     return deltalake
 

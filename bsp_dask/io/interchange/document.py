@@ -71,7 +71,10 @@ def reading(file: File, format: str) -> Iterator[None]:
     except MemoryError:
         raise
     except ImportError as error:
-        problem = f"it needs {error.name}. In your clone of bsp-dask, run: pip install '.[formats]'"
+        problem = (
+            f"it needs {error.name}. Install the extra `formats`, or run: "
+            "pip install networkx python-calamine"
+        )
     except UnicodeError:
         problem = "its text is in another encoding. Name it with encoding= (--encoding)."
     except Error as error:

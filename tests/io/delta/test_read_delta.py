@@ -200,7 +200,7 @@ def test_mistakes_are_named(table, tmp_path, monkeypatch):
         with pytest.raises(Error, match=message):
             read_graph(path, **options)
     monkeypatch.setitem(sys.modules, "deltalake", None)
-    with pytest.raises(Error, match=r"pip install '\.\[delta\]'"):
+    with pytest.raises(Error, match=r"pip install deltalake.*the extra `delta`"):
         read_graph(table)
 
 

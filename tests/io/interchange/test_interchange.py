@@ -238,5 +238,5 @@ def test_the_size_limit_holds_after_decompression(tmp_path):
 
 def test_a_missing_library_is_named_with_its_extra(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "networkx", None)
-    with pytest.raises(Error, match=r"needs networkx.*pip install '\.\[formats\]'"):
+    with pytest.raises(Error, match=r"needs networkx.*extra `formats`.*pip install networkx"):
         read(tmp_path, "graph [ ]")
