@@ -340,7 +340,7 @@ def _below(limit: int, values: Any, name: str) -> np.ndarray:
     if negative or (len(array) and int(array.max()) >= limit):
         wrong = array.min() if negative else array.max()
         raise ProgramError(f"{name} must lie in range({limit}), but one is {wrong}.")
-    return array
+    return array.view(np.int64) if array.dtype == np.uint64 else array  # NumPy 2.0 takes no uint64
 
 
 def _offsets(values: Any) -> np.ndarray:

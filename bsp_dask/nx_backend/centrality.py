@@ -37,9 +37,10 @@ def _share_of_others(G: View, column: str) -> Scores:
 
 
 def closeness_centrality(
-    G: View, u: Node = None, distance: Any = None, wf_improved: bool = True
+    G: View, u: Node = None, distance: Any = None, wf_improved: bool = True, sp: Any = None
 ) -> Scores:
     decline_unless(u is None, "scores all nodes at once, and takes no u")
+    decline_unless(sp is None, "finds the shortest paths itself, and takes no sp")
     decline_unless(wf_improved, "has only the improved formula of Wasserman and Faust")
     return G.by_node(algorithms.closeness(G.graph(distance)), "closeness")
 
@@ -137,9 +138,15 @@ def katz_centrality(
 
 
 def hits(
-    G: View, max_iter: int = 100, tol: float = 1e-8, nstart: Any = None, normalized: bool = True
+    G: View,
+    max_iter: int = 100,
+    tol: float = 1e-8,
+    nstart: Any = None,
+    normalized: bool = True,
+    method: str = "svd",
 ) -> tuple[Scores, Scores]:
-    """NetworkX calls ARPACK, which gives the singular vectors even if `tol` is loose."""
+    """For "svd", NetworkX calls ARPACK, which gives the singular vectors even at a loose `tol`."""
+    decline_unless(method == "svd", "gives the exact singular vectors, so pass method='svd'")
     if not len(G):
         return {}, {}
     decline_unless(max_iter == 100 and nstart is None, "takes neither max_iter nor nstart")

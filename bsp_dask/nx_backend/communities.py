@@ -15,9 +15,14 @@ def leiden_communities(
     resolution: float = 1,
     max_level: int | None = None,
     seed: Any = None,
+    metric: str = "modularity",
+    theta: float = 0.01,
 ) -> list[set[Node]]:
-    """NetworkX has only the signature, and makes a `random.Random` of the seed."""
+    """NetworkX makes a `random.Random` of the seed. Before 3.7 it has no `metric` or `theta`."""
     decline_unless(max_level is None, "always runs all levels, and takes no max_level")
+    decline_unless(metric == "modularity", "raises only modularity, so pass metric='modularity'")
+    decline_unless(theta == 0.01, "takes no theta")
+    decline_unless(not G.original.is_directed(), "has no directed modularity")
     graph = G.graph(weight, "sum")
     labels = algorithms.leiden(graph, resolution=resolution, seed=seed.randint(0, 2**31 - 1))
     return [*map(set, G.groups(labels, "community").values())]
@@ -30,10 +35,9 @@ def modularity(
     decline_unless(not G.original.is_directed(), "has no directed modularity")
     decline_unless(0 <= resolution < float("inf"), "needs a finite resolution of 0 or more")
     graph = G.graph(weight, "sum")
+    decline_unless(has_any_weight(graph), "needs some weight")  # NetworkX's versions differ
     communities = [*communities]
     labels = {node: label for label, nodes in enumerate(communities) for node in nodes if node in G}
     if not len(G) == len(labels) == sum(map(len, communities)):
         raise NotAPartition(G.original, communities)
-    if not has_any_weight(graph):
-        raise ZeroDivisionError("Modularity is undefined for a graph without any weight.")
     return algorithms.modularity(graph, G.table(labels, "community"), resolution=resolution)

@@ -68,7 +68,9 @@ class ReportFile:
 
     def _stamp_found(self) -> bytes:
         """The stamp of the report at the path, if any. Any other file there is an error."""
-        if not self.path.exists():
+        try:
+            self.path.stat()  # from Python 3.14, `exists` hides every other error too
+        except FileNotFoundError:
             return b""
         if self.path.is_file():
             with self.path.open("rb") as file:

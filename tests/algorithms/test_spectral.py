@@ -120,7 +120,9 @@ def test_supersteps_give_what_one_task_gives_and_resume(algorithm):
 
 def test_workers_agree_with_threads(client):
     graph = graph_of(*KITE, npartitions=2)
-    expected = pd.DataFrame(dict(zip(["hub", "authority"], nx.hits(graph.to_networkx()))))
+    expected = pd.DataFrame(
+        dict(zip(["hub", "authority"], nx.hits(graph.to_networkx(), max_iter=10_000, tol=1e-12)))
+    )
     assert bsp.hits(graph).compute().values == pytest.approx(expected.sort_index().values, abs=1e-8)
 
 

@@ -1,5 +1,6 @@
 """Calls of NetworkX, and a comparison of their outcomes that also sees types and order."""
 
+import inspect
 import math
 from collections.abc import Iterator
 
@@ -31,6 +32,11 @@ def function(name):
     return getattr(nx, name, None) or getattr(nx.community, name)
 
 
+# NetworkX 3.7 adds these parameters, with other defaults than what 3.6 does.
+HAS_METHODS = "method" in inspect.signature(nx.hits).parameters
+SVD, MODULARITY = ({"method": "svd"}, {"metric": "modularity"}) if HAS_METHODS else ({}, {})
+
+
 def calls(nodes):
     """Names and keyword arguments, for every function that NetworkX implements too."""
     first, last = (nodes[0], nodes[-1]) if nodes else ("absent", "absent")
@@ -60,6 +66,7 @@ def calls(nodes):
             },
             {"beta": {}},
         ],
+        "hits": [SVD],
         "leiden_communities": [],
         "modularity": [
             *({"communities": [nodes[::2], nodes[1::2]], "resolution": 2} | w for w in weights),

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 import bsp_dask as bsp
-from tests.nx_backend.support import IN_SEARCH_ORDER, assert_same, compare
+from tests.nx_backend.support import IN_SEARCH_ORDER, MODULARITY, SVD, assert_same, compare
 
 UNSORTABLE = [3, "a", (1, 2), frozenset([1]), 2.5, 0, b"x"]
 # The last node is alone. Some edges lack a weight, and the bridges are not in the nodes' order.
@@ -54,7 +54,9 @@ def test_a_view_that_hides_all_edges_between_two_nodes_of_a_multigraph():
 
 def test_hits_is_exact_at_a_loose_tolerance():
     graph = sample(nx.DiGraph, range(7), EDGES)
-    assert_same(nx.hits(graph, tol=0.1, backend="bsp_dask"), nx.hits(graph), tolerance=1e-7)
+    assert_same(
+        nx.hits(graph, tol=0.1, backend="bsp_dask", **SVD), nx.hits(graph, **SVD), tolerance=1e-7
+    )
 
 
 def test_leiden_follows_the_weights():
@@ -62,13 +64,16 @@ def test_leiden_follows_the_weights():
     nx.set_edge_attributes(ring, {(3, "a"): 9, ((1, 2), frozenset([1])): 9}, "weight")
     nx.set_edge_attributes(ring, {("a", (1, 2)): 9, (frozenset([1]), 3): 9}, "cost")
     with nx.config(backend_priority=["bsp_dask"]):
-        assert nx.community.leiden_communities(ring) == [{3, "a"}, {(1, 2), frozenset([1])}]
-        by_cost = nx.community.leiden_communities(ring, weight="cost", seed=1)
+        assert nx.community.leiden_communities(ring, **MODULARITY) == [
+            {3, "a"},
+            {(1, 2), frozenset([1])},
+        ]
+        by_cost = nx.community.leiden_communities(ring, weight="cost", seed=1, **MODULARITY)
     assert by_cost == [{3, frozenset([1])}, {"a", (1, 2)}]
 
 
 def test_the_null_graph():
-    assert compare(nx.Graph(), nx.Graph()) <= IN_SEARCH_ORDER
+    assert compare(nx.Graph(), nx.Graph()) - IN_SEARCH_ORDER == {"modularity"}
 
 
 def test_a_graph_of_ours_stands_for_its_twin():

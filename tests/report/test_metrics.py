@@ -47,7 +47,9 @@ def test_a_metric_added_to_a_half_done_run_has_all_its_points():
     assert seen[-1].metrics["half"].values == [0, 3, 6]
 
 
-@pytest.mark.parametrize("arguments", [("x", "1"), ("x", None), (1, 1), ("x", [[1]])])
+@pytest.mark.parametrize(
+    "arguments", [("x", "1"), ("x", None), (1, 1), ("x", [[1]]), ("x", {1: 2}), ("x", np.array(1))]
+)
 def test_a_metric_is_a_name_and_numbers(arguments):
     with pytest.raises(bsp.ProgramError, match="a name and a number"):
         bsp.Totals(0, {}, 0, 0, 0).record(*arguments)

@@ -88,6 +88,8 @@ def test_the_command_stays_within_its_memory_and_removes_its_files(tmp_path):
 
 
 def test_a_graph_keeps_only_its_own_files_and_they_go_with_it(short):
+    bsp.Graph(random_edges(1_000_000, 1000), npartitions=2)
+    gc.collect()  # compiling a kernel leaves cycles that hold its arguments
     graph = bsp.Graph(random_edges(1_000_000, 1000), npartitions=2)
     assert scratch_bytes(short) == 8_000_000  # each edge's two ends, once in each order
     del graph

@@ -76,7 +76,11 @@ def rescaled(times: np.ndarray, dtype: np.dtype) -> np.ndarray:
         return times
     if times.dtype.kind not in "mM" or not np.can_cast(times.dtype, dtype, "same_kind"):
         raise TypeError(f"it got {times.dtype}")
-    converted = times.astype(dtype)
+    try:
+        converted = times.astype(dtype)
+    except OverflowError:  # before NumPy 2.5 it wraps round instead
+        first, last = np.nanmin(times), np.nanmax(times)
+        raise ValueError(f"{first} to {last} would not survive the cast to {dtype}") from None
     lost = (converted.astype(times.dtype) != times) & ~np.isnat(times)
     if lost.any():
         raise ValueError(f"{times[lost][0]} would not survive the cast to {dtype}")

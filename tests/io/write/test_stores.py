@@ -45,6 +45,7 @@ class WritesOnce(Disk):
 
 
 class Ftp(CannotCopy, FTPFileSystem):
+    _intrans = False
     _get_kwargs_from_urls = staticmethod(lambda url: {})
     _strip_protocol = classmethod(lambda cls, path: Disk._strip_protocol(path))
 
