@@ -255,8 +255,8 @@ class Totals:
         target : float, optional
             The value at which the run ends, such as a tolerance.
         """
-        several = isinstance(value, Iterable) and getattr(value, "ndim", 1)
-        values = [*value] if several and not isinstance(value, Mapping) else [value]
+        is_one = isinstance(value, Mapping) or getattr(value, "ndim", None) == 0
+        values: list[Any] = [*value] if isinstance(value, Iterable) and not is_one else [value]
         if not (_all([name, per], str) and _all([*values, 0 if target is None else target], Real)):
             raise ProgramError(
                 "record takes a name and a number or a list of numbers, as in totals.record("
