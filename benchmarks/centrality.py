@@ -1,16 +1,15 @@
 """Searches from many sources, compute alone, beside igraph and NetworKit on the same cores."""
 
-from pathlib import Path
 from statistics import median
 
 import numpy as np
 import pandas as pd
 
 import bsp_dask as bsp
-from benchmarks.harness import Table, at_most, parquet, timed
+from benchmarks.harness import SHARED, Table, at_most, parquet, timed
 from bsp_dask.algorithms.common.many_sources.centrality import sample
 
-ROADS = Path(__file__).parents[2] / "shared" / "data" / "graphs" / "cal.cedge"
+ROADS = SHARED / "graphs" / "cal.cedge"
 
 
 def twins(graph):

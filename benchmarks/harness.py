@@ -14,6 +14,7 @@ from distributed import Client, LocalCluster
 from benchmarks import graphs
 
 FOLDER = Path(__file__).parents[1] / "out" / "benchmarks"
+SHARED = Path(__file__).parents[2] / "shared" / "data"  # real graphs, which may be absent
 
 GRAPHS = {
     "rmat-20": lambda: graphs.rmat(20),

@@ -1,16 +1,14 @@
 """Leiden beside igraph's, compute alone, on the simple undirected graphs."""
 
 import random
-from pathlib import Path
 from statistics import mean, median
 
 import numpy as np
 import pandas as pd
 
 import bsp_dask as bsp
-from benchmarks.harness import Table, at_most, parquet, timed
+from benchmarks.harness import SHARED, Table, at_most, parquet, timed
 
-SHARED = Path(__file__).parents[2] / "shared" / "data"
 REAL = {
     "BioGrid": ("graphs/BioGrid-All.txt.gz", {}),
     "gnutella": ("parquet/gnutella31.parquet", {"weight": False}),

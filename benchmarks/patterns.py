@@ -1,16 +1,15 @@
 """Triangle patterns and short cycles, beside joins in DuckDB."""
 
 from functools import partial
-from pathlib import Path
 
 import duckdb
 import numpy as np
 
 import bsp_dask as bsp
 from benchmarks import graphs
-from benchmarks.harness import Table, at_most, medians
+from benchmarks.harness import SHARED, Table, at_most, medians
 
-WIKI_VOTE = Path(__file__).parents[2] / "shared" / "data" / "graphs" / "wiki-Vote.txt"
+WIKI_VOTE = SHARED / "graphs" / "wiki-Vote.txt"
 PATH = "(a)-[]->(b); (b)-[]->(c)"
 JOIN = "SELECT x.src, y.src, y.dst FROM edges x, edges y, edges z WHERE x.dst = y.src"
 RING = f"{JOIN} AND z.src = y.dst AND z.dst = x.src"

@@ -13,6 +13,7 @@ import bsp_dask as bsp
 from benchmarks import graphs, scipy_peer
 from benchmarks.harness import FOLDER, Table, at_most, local_cluster, parquet, timed
 from benchmarks.jobs import same_groups, same_values
+from bsp_dask.runtime.memory import peak_memory
 
 EDGES = 10 << 24
 
@@ -40,9 +41,7 @@ def work(path, algorithm, memory_limit, output):
     with nullcontext() if memory_limit == "threads" else local_cluster(memory_limit=memory_limit):
         run(parquet("rmat-18"))
         seconds, _ = timed(run, path)
-    with open("/proc/self/status") as status:
-        peak = next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) * 1024
-    print(json.dumps([seconds, peak]))
+    print(json.dumps([seconds, peak_memory()]))
 
 
 def measure(path, algorithm, memory_limit="threads", repeats=1):
