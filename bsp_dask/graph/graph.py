@@ -308,7 +308,7 @@ class Graph:
 
     def is_multigraph(self) -> bool:
         """Whether it has parallel edges."""
-        return self.directed and bool(self.describe()["repeated_edges"])
+        return self.directed and recovering(lambda: statistics.has_repeats(self._partitioned))
 
     def _derive(self, operation: Callable[..., Partitioned], *arguments: Any) -> Graph:
         parent = self._durable.borrow()

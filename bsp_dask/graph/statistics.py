@@ -48,6 +48,11 @@ def describe(graph: Partitioned) -> tuple[pd.Series, np.ndarray]:
     return pd.Series(figures, dtype=object), histogram
 
 
+def has_repeats(graph: Partitioned) -> bool:
+    """Whether two edges have the same ends. A vertex's out-edges are all in one partition."""
+    return any(gather(each("count-repeats", _count_repeats, graph.edges)))
+
+
 def as_html(title: str, vertices: pa.Schema, edges: pa.Schema, description: str) -> str:
     """What is known without computing: the size, the columns and how the input was read."""
     tables = {"vertices": vertices, "edges": edges}
@@ -64,6 +69,10 @@ def as_html(title: str, vertices: pa.Schema, edges: pa.Schema, description: str)
         f"<div><p><strong>{escape(title)}</strong></p><table>{''.join(rows)}</table>"
         f"<p>{escape(description)}</p></div>"
     )
+
+
+def _count_repeats(edges: Adjacency) -> int:
+    return len(repeated_edges(owners(edges.offsets), edges.slots))
 
 
 def _in_degrees(edges: Adjacency) -> dict[int, tuple[np.ndarray, np.ndarray]]:

@@ -147,6 +147,7 @@ def test_describe_agrees_with_networkx(pairs, directed):
         "missing_weights": 0,
     }
     assert figures["memory_bytes"] > 8 * len(edges)
+    assert graph.is_multigraph() is (len({*twin.edges()}) < len(edges))
 
 
 def test_a_notebook_shows_the_columns_as_text():
