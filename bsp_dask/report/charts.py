@@ -37,7 +37,7 @@ def line(values: pd.Series, format: Formatter = number, target: float = math.nan
     else:
         whole = bool((values.dropna() % 1 == 0).all())
         ticks = _round_ticks(min(0, heights.min()), max(0, heights.max()), whole)
-    labels = [format(float(f"1e{tick:.0f}") if logarithmic else tick) for tick in ticks]
+    labels = [_power_of_ten(tick, format) if logarithmic else format(tick) for tick in ticks]
     tops = _to_y(heights.to_numpy(), ticks)
     shapes = [] if math.isnan(target) else [("mark target", f"M0 {tops[-1]:.1f}h100")]
     shapes.append(("line", _svg_line(tops[:-1])))
@@ -89,6 +89,12 @@ def marks(supersteps: Iterable[int], index: pd.Index) -> list[float]:
     """The x positions of some supersteps, in a chart of those in `index`."""
     found = {min(max(superstep - index[0], 0), len(index) - 1) for superstep in supersteps}
     return sorted({round(BINS * (at + 0.5) / len(index)) * 100 / BINS for at in found})
+
+
+def _power_of_ten(exponent: float, format: Formatter) -> str:
+    """A round tick may lie beyond the range of a float."""
+    text = f"1e{exponent:+.0f}"
+    return format(float(text)) if abs(exponent) <= 300 else text
 
 
 def _svg_line(heights: np.ndarray) -> str:

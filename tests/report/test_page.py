@@ -121,7 +121,13 @@ def test_figures_are_short(format, value, text):
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize(
-    ("low", "high", "label"), [(1e-9, 1.0, "1e-05"), (1e-200, 9e299, "1e+200")]
+    ("low", "high", "label"),
+    [
+        (1e-9, 1.0, "1e-05"),
+        (1e-200, 9e299, "1e+200"),
+        (1e-320, 1e299, "1e-400"),
+        (1e-320, 1e299, "1e+400"),
+    ],
 )
 def test_values_far_apart_get_a_log_scale(low, high, label):
     page = Page(html([row(0, aggregates={"x": low}), row(1, aggregates={"x": high})]))
