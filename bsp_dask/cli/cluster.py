@@ -14,12 +14,10 @@ from distributed import Client, LocalCluster, Security
 from distributed.comm import connect
 
 from bsp_dask.errors import ClusterError, Error
-from bsp_dask.runtime.memory import LEAST_BUDGET, parse_budget
+from bsp_dask.runtime.memory import LEAST_BUDGET, LEAST_WORKER_BYTES, parse_budget
 from bsp_dask.runtime.wording import counted
 
 CONNECT_SECONDS = 10
-# Dask pauses a worker at 80% of its limit, and counts the pages of the libraries too.
-LEAST_WORKER_BYTES = 700_000_000
 
 
 @contextmanager

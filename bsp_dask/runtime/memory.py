@@ -13,10 +13,13 @@ from distributed.system import MEMORY_LIMIT
 
 from bsp_dask.errors import Error
 from bsp_dask.runtime.cluster import active_client, connected, count_threads, roster
+from bsp_dask.runtime.events import log
 from bsp_dask.scratch import Space
 
 # Python and the libraries take about 300 MB.
 LEAST_BUDGET = 500_000_000
+# Dask pauses a worker at 80% of its limit, and counts the pages of the libraries too.
+LEAST_WORKER_BYTES = 700_000_000
 # What it takes to read and number a piece of the full size, with integer ids and with strings.
 FULL_PIECE_BYTES, FULL_STRING_PIECE_BYTES = 450_000_000, 600_000_000
 # Allocators keep memory for each thread that has run a task, so a small budget gets fewer threads.
@@ -48,6 +51,13 @@ def spaces() -> list[Space]:
         known = [Space(_budget(w["memory_limit"]), w["nthreads"]) for w in found]
         if not known:  # they have all left since the roster was made
             return [Space(_budget())]
+        if (least := min(w["memory_limit"] or math.inf for w in found)) < LEAST_WORKER_BYTES:
+            log.warning(
+                "A worker has a memory limit of %dMB, so Dask may pause or restart it. Give each "
+                "worker at least %dMB, with a higher limit or fewer workers.",
+                least // 10**6,
+                LEAST_WORKER_BYTES // 10**6,
+            )
         _asked[client] = workers, known
     return _asked[client][1]
 

@@ -27,7 +27,7 @@ import bsp_dask as bsp
 from bsp_dask import scratch
 from bsp_dask.cli.cluster import computing
 from bsp_dask.graph.build import chunks, sizing
-from bsp_dask.runtime import Each, each, gather, persist
+from bsp_dask.runtime import Each, each, gather, memory, persist
 from bsp_dask.runtime.exchange import _Bundle
 from bsp_dask.runtime.memory import total_budget
 
@@ -76,8 +76,8 @@ def test_the_command_stays_within_its_memory_and_removes_its_files(tmp_path):
     peak = spilled = 0
     with psutil.Popen(command, cwd=tmp_path, env=environment, stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:
-            memory = process.memory_info()
-            peak = max(peak, memory.rss - memory.shared)
+            used = process.memory_info()
+            peak = max(peak, used.rss - used.shared)
             spilled = spilled or len([*tmp_path.glob("scratch/*/*")])
             time.sleep(0.01)
     assert process.returncode == 0
@@ -160,6 +160,23 @@ def test_large_tasks_take_turns_and_small_ones_do_not():
 def test_an_impossible_budget_is_refused_before_reading(setting, advice):
     with dask.config.set({"bsp.memory": setting}), pytest.raises(bsp.Error, match=advice):
         bsp.Graph(random_edges(10, 10))
+
+
+@pytest.mark.parametrize(("limit", "warnings"), [(699_000_000, 1), (700_000_000, 0), (0, 0)])
+def test_a_worker_with_too_little_memory_causes_one_warning(client, caplog, limit, warnings):
+    def set_limit(dask_scheduler, limit):
+        worker = next(iter(dask_scheduler.workers.values()))
+        before, worker.memory_limit = worker.memory_limit, limit
+        return before
+
+    before = client.run_on_scheduler(set_limit, limit=limit)
+    try:
+        memory._asked.clear()
+        assert total_budget() == total_budget()
+    finally:
+        client.run_on_scheduler(set_limit, limit=before)
+        memory._asked.clear()
+    assert caplog.text.count("Give each worker at least 700MB") == warnings
 
 
 def test_a_budget_too_small_for_the_graph_names_one_that_is_enough(short, monkeypatch):
