@@ -41,7 +41,7 @@ def convert_from_nx(graph: Any, **_: Any) -> nx.Graph:
     NetworkX caches what this returns, and misses `G[u][v]["weight"] = 2` and changes behind a view.
     """
     if not isinstance(graph, nx.Graph) or type(graph).adjacency is not nx.Graph.adjacency:
-        raise NotImplementedError(f"bsp_dask cannot read the edges of a {type(graph).__name__}.")
+        raise NotImplementedError(f"bsp_dask cannot read the edges of {type(graph).__name__}.")
     return graph
 
 

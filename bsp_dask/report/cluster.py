@@ -73,7 +73,7 @@ def plot_cluster(graph: Graph, labels: Labels, cluster: Hashable, *, limit: int 
 
 def _members(graph: Graph, table: LabelTable, cluster: Hashable, limit: int) -> Graph:
     if pd.api.types.is_list_like(cluster):
-        raise Error(f"cluster must be one label, not a {type(cluster).__name__}.")
+        raise Error(f"cluster must be one label, not {type(cluster).__name__}.")
     labelled = table.to_graph("cluster", like=graph)
     members = labelled.filter_vertices(lambda rows: rows["cluster"] == cluster)
     if not members.num_vertices:

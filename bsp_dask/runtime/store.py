@@ -108,7 +108,8 @@ class Store:
         except Damaged:
             raise SnapshotError(
                 f"{self.url} was emptied during the run, or a new worker does not share it with "
-                "the driver. Give all workers the folder, and run again with --resume."
+                "the driver. Leave the folder in place, give all workers access to it, and run "
+                "again."
             ) from None
         if owner != self._token.encode():
             raise SnapshotError(

@@ -139,6 +139,13 @@ def test_a_target_prints_its_route(cli):
     assert "No route leads to 1." in cli("run bfs pair.csv --source 2 --target 1").stdout
 
 
+def test_the_refusal_of_a_built_in_does_not_name_its_phase(refused):
+    Path("ring.csv").write_text("src,dst\n1,2\n2,1\n")
+    message = refused("run topological-levels ring.csv --quiet")
+    assert "cycle" in message
+    assert "superstep" not in message
+
+
 def test_an_unknown_target_is_refused_before_computing(refused):
     message = refused("run shortest-paths pair.csv --source 1 --target 9")
     assert "target 9 is not in the graph" in message

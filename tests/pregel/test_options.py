@@ -116,7 +116,7 @@ def test_on_superstep_must_be_a_plain_function(graph):
     async def never_awaited(row):
         pass
 
-    for given, kind in ([], "a list"), (never_awaited, "an async function"):
+    for given, kind in ([], "list"), (3, "int"), (never_awaited, "an async function"):
         with pytest.raises(bsp.Error, match=f"plain function .* not {kind}"):
             bsp.run(graph, Mixer(), on_superstep=given)
 

@@ -71,7 +71,7 @@ def test_reducer_keys_start_empty_and_share_nothing_between_runs():
     [
         ({"items": 1}, r"both wrote 'items'.*Annotated\[list, operator.add\]"),
         ({"typo": 1}, "'work' wrote 'typo'.*Add it to the TypedDict"),
-        ([1], "'work' gave a list. Give a dict"),
+        ([1], "'work' gave a value of type list. Give a dict"),
     ],
 )
 def test_a_bad_write_names_the_fix(result, message, scheduler):

@@ -40,7 +40,7 @@ def _ship(condition: Condition) -> Shipped[Condition]:
     if not (isinstance(condition, str) or callable(condition)):
         raise Error(
             "A condition is a query such as 'weight > 1', or a function from a pandas frame to "
-            f"booleans, not a {type(condition).__name__}."
+            f"booleans, not {type(condition).__name__}."
         )
     return Shipped(condition, condition)
 

@@ -66,7 +66,7 @@ def write(
     """
     target = approved(path, overwrite, inputs, storage_options, format)
     if not isinstance(frame, pd.DataFrame | dd.DataFrame | dd.Series):
-        raise Error(f"write takes a Dask or pandas DataFrame, not a {type(frame).__name__}.")
+        raise Error(f"write takes a Dask or pandas DataFrame, not {type(frame).__name__}.")
     return recovering(lambda: write_once(_parts_of(frame), target))
 
 

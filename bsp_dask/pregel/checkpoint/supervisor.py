@@ -8,8 +8,8 @@ from contextlib import AbstractContextManager, closing, contextmanager, nullcont
 from bsp_dask.errors import ClusterError, NotConverged, SnapshotError
 from bsp_dask.graph.profile import profile
 from bsp_dask.pregel.checkpoint.folder import Checkpoint
-from bsp_dask.pregel.checkpoint.identity.content import is_built_in
 from bsp_dask.pregel.checkpoint.starting_point import StartingPoint
+from bsp_dask.pregel.model.program import is_built_in
 from bsp_dask.pregel.options import Options
 from bsp_dask.pregel.result import Superstep
 from bsp_dask.pregel.state import State

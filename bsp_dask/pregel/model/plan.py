@@ -9,12 +9,12 @@ from typing import Any, get_args
 
 import pyarrow as pa
 
-from bsp_dask.errors import ProgramError
+from bsp_dask.errors import Error, ProgramError
 from bsp_dask.graph.build.ranges import Missing
 from bsp_dask.graph.notes import EdgeNotes
 from bsp_dask.graph.partitioned import Partitioned
 from bsp_dask.kernels.columns import is_number
-from bsp_dask.pregel.model.program import Phase, Program, VertexProgram, phases_of
+from bsp_dask.pregel.model.program import Phase, Program, VertexProgram, is_built_in, phases_of
 from bsp_dask.pregel.model.reducers import Combiner, Message
 from bsp_dask.pregel.model.types import Field, Vector, has_keys
 from bsp_dask.runtime.shipping import Shipped
@@ -166,5 +166,7 @@ def error_context(
                 f'{where}: Columns and messages are read-only. Assign a new array, as in v["x"] = '
                 'v["x"] + 1 or v["x"] = np.where(...).'
             ) from error
-        error.add_note(f"in {where}")
+        # What a built-in refuses is in the user's data, and its phases mean nothing to them.
+        if not (isinstance(error, Error) and is_built_in(type(program))):
+            error.add_note(f"in {where}")
         raise

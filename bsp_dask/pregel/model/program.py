@@ -266,3 +266,7 @@ class Totals:
         if values:
             goal = None if target is None else float(target)
             self.recorded.append(Metric(name, [*map(float, values)], per, goal))
+
+
+def is_built_in(kind: type) -> bool:
+    return (kind.__module__ or "").partition(".")[0] == "bsp_dask"

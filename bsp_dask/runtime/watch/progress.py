@@ -95,7 +95,7 @@ def reporter(target: Any) -> Watcher:
 
 def check_on_superstep(function: object) -> None:
     if function is not None and (not callable(function) or inspect.iscoroutinefunction(function)):
-        kind = "an async function" if callable(function) else f"a {type(function).__name__}"
+        kind = "an async function" if callable(function) else type(function).__name__
         raise Error(f"on_superstep= takes a plain function of one row, such as print, not {kind}.")
 
 

@@ -102,6 +102,6 @@ def check_saver(checkpointer: Any) -> None:
     if not isinstance(checkpointer, Saver | None):
         kind = type(checkpointer)
         raise ProgramError(
-            f"A {kind.__module__}.{kind.__name__} is not supported as the checkpointer. Give "
+            f"{kind.__module__}.{kind.__name__} is not supported as the checkpointer. Give "
             "ParquetSaver(folder) or InMemorySaver(), imported from bsp_dask.workflow."
         )

@@ -107,13 +107,15 @@ class Classes:
         )
         if len(found) > 1:
             raise SnapshotError(
-                f"The checkpoint holds a {module}.{name}, and the workflow has several classes "
-                "of that name. Define the class once, or give each a name of its own."
+                f"The checkpoint holds an instance of {module}.{name}, and the workflow has "
+                "several classes of that name. Define the class once, or give each a name of its "
+                "own."
             )
         if not found:
             raise SnapshotError(
-                f"The checkpoint holds a {module}.{name}, and this program has not loaded that "
-                "class. Import or define it first, or name it in the state's annotations."
+                f"The checkpoint holds an instance of {module}.{name}, and this program has not "
+                "loaded that class. Import or define it first, or name it in the state's "
+                "annotations."
             )
         return found[0]
 

@@ -74,8 +74,8 @@ def as_update(result: Any, keys: Collection[str], writer: str) -> Values | None:
         annotated = any(map(inspect.get_annotations, type(result).__mro__))
         if not (annotated and any(hasattr(result, key) for key in keys)):
             raise InvalidUpdateError(
-                f"{writer} gave a {type(result).__name__}. Give a dict of the keys to write, an "
-                "instance of the state's class, or None."
+                f"{writer} gave a value of type {type(result).__name__}. Give a dict of the keys "
+                "to write, an instance of the state's class, or None."
             )
         return _attributes(result, keys)
     for key in result or ():

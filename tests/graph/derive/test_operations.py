@@ -227,7 +227,7 @@ def test_derived_graphs_are_rebuilt_for_a_client_that_lacks_them(people, client)
         (lambda g: g.filter_edges("weight >"), "query 'weight >' failed"),
         (lambda g: g.filter_edges("weight"), "True or False for each row"),
         (lambda g: g.filter_edges(lambda edges: edges[edges["weight"] > 1]), "True or False"),
-        (lambda g: g.filter_edges(g.edges["weight"] > 1), "not a Series"),
+        (lambda g: g.filter_edges(g.edges["weight"] > 1), "not Series"),
         (lambda g: g.filter_vertices(lambda v: v.reset_index()["team"] > 1), "another index"),
         (lambda g: g.contract("club"), "no column 'club'"),
         (lambda g: g.contract("age"), "'c' has no 'age'"),

@@ -30,7 +30,7 @@ from bsp_dask.graph import Graph
 from bsp_dask.graph.fingerprint import fingerprint
 from bsp_dask.kernels.hashing import hash_column
 from bsp_dask.pregel.checkpoint.identity.bytecode import behavior, globals_used
-from bsp_dask.pregel.model.program import Program
+from bsp_dask.pregel.model.program import Program, is_built_in
 from bsp_dask.runtime import LOSSES, recovering
 from bsp_dask.runtime.shipping import is_library
 
@@ -58,10 +58,6 @@ def digest(value: Any, program: Program | None = None, *, strict: bool = True) -
         return _Hasher(program, strict).hash(value).hex()[:32]
     except RecursionError:
         raise Incomparable("it is nested too deeply") from None
-
-
-def is_built_in(kind: type) -> bool:
-    return _package(kind.__module__) == "bsp_dask"
 
 
 def attributes(value: Any) -> dict[str, Any]:
@@ -114,7 +110,7 @@ class _Hasher:
         except (Incomparable, RecursionError, MemoryError, ClusterError, *LOSSES):
             raise
         except Exception as error:  # its text may quote a credential
-            raise Incomparable(f"a {type(value).__name__} cannot be read as data") from error
+            raise Incomparable(f"its {type(value).__name__} cannot be read as data") from error
         return hashlib.sha256(b"".join(map(self.hash, [kind, *parts]))).digest()
 
     def _parts(self, value: Any) -> Iterable[Any]:

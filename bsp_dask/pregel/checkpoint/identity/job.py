@@ -12,14 +12,9 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from bsp_dask.errors import SnapshotError
-from bsp_dask.pregel.checkpoint.identity.content import (
-    Incomparable,
-    attributes,
-    digest,
-    is_built_in,
-)
+from bsp_dask.pregel.checkpoint.identity.content import Incomparable, attributes, digest
 from bsp_dask.pregel.checkpoint.identity.describe import describe, fields_of, refusal
-from bsp_dask.pregel.model.program import Program
+from bsp_dask.pregel.model.program import Program, is_built_in
 from bsp_dask.runtime.credentials import redact_url
 
 PROGRAM, PARAMETER = "the program", "the parameter "

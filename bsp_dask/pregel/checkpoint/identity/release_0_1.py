@@ -23,7 +23,6 @@ import pyarrow as pa
 from pandas.api.extensions import ExtensionArray
 
 from bsp_dask.errors import SnapshotError
-from bsp_dask.pregel.checkpoint.identity.content import is_built_in
 from bsp_dask.pregel.checkpoint.identity.describe import (
     Speller,
     arguments_of,
@@ -37,7 +36,7 @@ from bsp_dask.pregel.checkpoint.identity.job import (
     JobRecord,
     is_of_program,
 )
-from bsp_dask.pregel.model.program import Call, Program
+from bsp_dask.pregel.model.program import Call, Program, is_built_in
 
 # Release 0.1 did not record that a run had finished, but these built-ins ended in a phase that
 # they called only once.
