@@ -1,4 +1,4 @@
-"""Run the benchmarks, verify every answer, and print the tables of docs/performance.md.
+"""Run the benchmarks, verify every answer, and print the figures of docs/performance.md.
 
 pip install ".[benchmarks]"
 python -m benchmarks [--repeats N] [SECTION ...]
@@ -15,12 +15,12 @@ from importlib.metadata import version
 from benchmarks import (
     centrality,
     command,
+    communities,
     features,
     ids,
     incremental,
     jobs,
-    leiden,
-    networkit_peer,
+    libraries,
     patterns,
     scale,
     shapes,
@@ -40,10 +40,9 @@ def script(name):
 
 SECTIONS = {
     "scipy": jobs.beside_scipy,
-    "igraph": jobs.beside_igraph,
-    "networkit": networkit_peer.beside_networkit,
+    "libraries": libraries.beside_libraries,
+    "communities": communities.communities,
     "centrality": centrality.many_sources,
-    "leiden": leiden.leiden,
     "patterns": patterns.patterns,
     "features": features.features,
     "splink": splink_peer.beside_splink,

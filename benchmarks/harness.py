@@ -15,6 +15,7 @@ from benchmarks import graphs
 
 FOLDER = Path(__file__).parents[1] / "out" / "benchmarks"
 SHARED = Path(__file__).parents[2] / "shared" / "data"  # real graphs, which may be absent
+SLOW = 20
 
 GRAPHS = {
     "rmat-20": lambda: graphs.rmat(20),
@@ -75,6 +76,17 @@ def medians(repeats, *jobs):
         )
         for timings in runs
     ]
+
+
+def in_turns(repeats, *calls):
+    """Each call's median seconds and first answer. One that takes over SLOW seconds runs once."""
+    seconds, answers = zip(*(timed(call) for call in calls))
+    times = [[first] for first in seconds]
+    for _ in range(repeats - 1):
+        for call, so_far in zip(calls, times):
+            if so_far[0] < SLOW:
+                so_far.append(timed(call)[0])
+    return [*map(median, times)], answers
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Whole jobs, from Parquet to result, beside SciPy, igraph and GraphX."""
+"""Whole jobs, from Parquet to result, beside SciPy and GraphX."""
 
 import os
 import subprocess
@@ -16,8 +16,8 @@ from benchmarks.harness import Table, at_least, at_most, local_cluster, medians,
 COLUMNS = "ours: load + compute (s)", "peer (s)"
 
 
-def ours(path, algorithm, column, reading=None, **parameters):
-    load = partial(bsp.read_graph, path, **reading or {})
+def ours(path, algorithm, column, **parameters):
+    load = partial(bsp.read_graph, path)
     return load, lambda graph: algorithm(graph, **parameters)[column].compute()
 
 
@@ -36,6 +36,7 @@ def beside_scipy(repeats):
     table = Table("Beside SciPy, on threads", "graph", "job", *COLUMNS, "ratio", "target")
 
     def compare(name, title, own, peer, verify, target=None):
+        medians(1, own)  # loads the kernels
         found, expected = medians(repeats, own, peer)
         verify(found.answer, expected.answer)
         ratio = at_most(found.total / expected.total, target if name == "rmat-20" else None)
@@ -57,54 +58,10 @@ def beside_scipy(repeats):
         path = parquet(f"{name}-weighted")
         own = ours(path, bsp.shortest_paths, "distance", source=source)
         peer = (
-            partial(scipy_peer.load_lengths, path),
+            partial(scipy_peer.load, path),
             partial(scipy_peer.shortest_paths, source=source),
         )
         compare(name, "shortest paths", own, peer, same_values, 1)
-
-
-def beside_igraph(repeats):
-    import igraph
-
-    path = parquet("rmat-18")
-    table = Table("Beside igraph, on threads, rmat-18", "job", *COLUMNS, "ratio", "target")
-    ids = scipy_peer.read(path)[0]
-
-    def load(directed=False, loops=False):
-        # Of the ways to hand igraph its edges, an iterator over lists is the fastest.
-        ids, src, dst, _ = scipy_peer.read(path)
-        graph = igraph.Graph(len(ids), zip(src.tolist(), dst.tolist()), directed)
-        return graph if directed else graph.simplify(loops=not loops)
-
-    def triangles(graph):
-        degree = np.array(graph.degree())
-        share = np.array(graph.transitivity_local_undirected(mode="zero"))
-        return np.round(share * degree * (degree - 1) / 2)
-
-    def as_good(found, expected):
-        score = load(loops=True).modularity
-        ours, theirs = score(pd.factorize(found)[0].tolist()), score(expected.tolist())
-        assert ours > theirs - 0.02, (ours, theirs)
-
-    for title, own, peer, verify in [
-        ("triangles", ours(path, bsp.triangles, "triangles"), (load, triangles), same_values),
-        ("cores", ours(path, bsp.core_number, "core"), (load, igraph.Graph.coreness), same_values),
-        (
-            "strong components",
-            ours(path, bsp.strongly_connected_components, "component"),
-            (partial(load, directed=True), lambda g: g.connected_components().membership),
-            same_groups,
-        ),
-        (
-            "Louvain",
-            ours(path, bsp.louvain, "community", {"directed": False}),
-            (partial(load, loops=True), lambda g: g.community_multilevel().membership),
-            as_good,
-        ),
-    ]:
-        found, expected = medians(repeats, own, peer)
-        verify(found.answer, pd.Series(expected.answer, ids))
-        table.row(title, found, expected, *at_most(found.total / expected.total, 1))
 
 
 def beside_graphx(repeats):

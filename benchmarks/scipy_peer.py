@@ -34,19 +34,19 @@ def read(path):
 
 
 def load(path, transposed=False):
-    """Parallel edges add up, as they should for PageRank and harmlessly for the unweighted rest."""
-    ids, src, dst, _ = read(path)
-    ends = (dst, src) if transposed else (src, dst)
-    return Matrix(ids, sparse.csr_array((np.ones(len(src)), ends), shape=(len(ids), len(ids))))
-
-
-def load_lengths(path):
-    """Parallel edges must not add up here, so group them by source and leave them apart."""
     ids, src, dst, weights = read(path)
+    return matrix_of(ids, *((dst, src) if transposed else (src, dst)), weights)
+
+
+def matrix_of(ids, src, dst, lengths):
+    """Parallel edges add up, as they should for PageRank, unless they have lengths."""
+    shape = len(ids), len(ids)
+    if lengths is None:
+        return Matrix(ids, sparse.csr_array((np.ones(len(src)), (src, dst)), shape=shape))
     edge = np.arange(len(src), dtype=np.int32)
-    by_source = sparse.csr_array((weights, (src, edge)), shape=(len(ids), len(src)))
+    by_source = sparse.csr_array((lengths, (src, edge)), shape=(len(ids), len(src)))
     parts = by_source.data, dst[by_source.indices], by_source.indptr
-    return Matrix(ids, sparse.csr_array(parts, shape=(len(ids), len(ids))))
+    return Matrix(ids, sparse.csr_array(parts, shape=shape))
 
 
 def ranks(transposed):
@@ -67,8 +67,8 @@ def pagerank(matrix, iterations=20):
     return pd.Series(rank, matrix.ids)
 
 
-def components(matrix):
-    return pd.Series(csgraph.connected_components(matrix.csr, connection="weak")[1], matrix.ids)
+def components(matrix, connection="weak"):
+    return pd.Series(csgraph.connected_components(matrix.csr, connection=connection)[1], matrix.ids)
 
 
 def bfs(matrix, source):

@@ -1,7 +1,6 @@
 """Entity resolution beside Splink on DuckDB, from Splink's own table of predictions."""
 
 from functools import partial
-from statistics import median
 
 import dask
 import dask.dataframe as dd
@@ -9,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 import bsp_dask as bsp
-from benchmarks.harness import FOLDER, Table, at_least, at_most, parquet, timed
+from benchmarks.harness import FOLDER, Table, at_least, at_most, in_turns, parquet
 from benchmarks.jobs import same_groups
 
 THRESHOLDS = [0.5, 0.8, 0.9, 0.95, 0.99]
@@ -138,10 +137,6 @@ def splink_clusters(records, pairs):
     return clusters.as_duckdbpyrelation().df().set_index("unique_id")["cluster_id"]
 
 
-def in_turns(repeats, *calls):
-    return map(median, zip(*([timed(call)[0] for call in calls] for _ in range(repeats))))
-
-
 def five_against_one(repeats, files):
     columns = "graph", "timed", "five (s)", "the lowest alone (s)", "ratio", "target"
     table = Table("Five thresholds against one, on threads", *columns)
@@ -151,7 +146,7 @@ def five_against_one(repeats, files):
             return lambda: bsp.threshold_clusters(graph(), thresholds=chosen).compute()
 
         clusters(thresholds)()  # warms up
-        five, one = in_turns(repeats, clusters(thresholds), clusters(thresholds[:1]))
+        (five, one), _ = in_turns(repeats, clusters(thresholds), clusters(thresholds[:1]))
         table.row(name, what, f"{five:.2f}", f"{one:.2f}", *at_most(five / one, 2))
 
     rmat = parquet("rmat-20-weighted")
@@ -176,7 +171,7 @@ def beside_splink(repeats, records=10_000_000, compared=100_000):
     files = predicted(records)
     own, peer = partial(our_clusters, *files), partial(splink_clusters, *files)
     same_groups(own(), peer().sort_index())  # which also warms both sides
-    ours, theirs = in_turns(repeats, own, peer)
+    (ours, theirs), _ = in_turns(repeats, own, peer)
     columns = "records", "ours (s)", "Splink (s)", "times faster", "target"
     table = Table("Beside Splink on DuckDB, on threads, from Parquet to clusters", *columns)
     table.row(f"{records:,}", f"{ours:.2f}", f"{theirs:.2f}", *at_least(theirs / ours, 3))
