@@ -130,10 +130,15 @@ class Graph:
         """How `read_graph` read the input, and which columns merging left out."""
         # Plain values, so that asking for them never rebuilds anything.
         self.num_vertices: int = graph.layout.num_vertices
+        """The number of vertices."""
         self.num_edges: int = graph.num_edges
+        """The number of edges. An undirected edge counts once."""
         self.npartitions: int = graph.layout.npartitions
+        """The number of partitions."""
         self.directed: bool = graph.layout.directed
+        """Whether the edges have a direction."""
         self.weighted: bool = "weight" in graph.edge_schema.names
+        """Whether the edges have the column `weight`."""
         self.weight_dtype: str = "float32" if graph.notes.float32_weights else "float64"
         """The precision that the weights had in the input. They are always held as float64."""
         self._weights_checked = False
@@ -304,6 +309,7 @@ class Graph:
     __networkx_backend__ = "bsp_dask"
 
     def is_directed(self) -> bool:
+        """The same as `directed`, under the name that NetworkX uses."""
         return self.directed
 
     def is_multigraph(self) -> bool:

@@ -49,10 +49,12 @@ class Superstep:
 
     @property
     def number(self) -> int:
+        """The number of this superstep, from 0."""
         return len(self._rows) - 1
 
     @property
     def aggregates(self) -> dict[str, Any]:
+        """The aggregators' values at this barrier, by name."""
         return copy.deepcopy(self._rows[-1].aggregates) if self._rows else {}
 
     @property

@@ -106,12 +106,15 @@ class StateGraph(Refusing):
         return self
 
     def set_entry_point(self, key: str) -> Self:
+        """The same as `add_edge(START, key)`."""
         return self.add_edge(START, key)
 
     def set_conditional_entry_point(self, path: Callable[..., Any], path_map: Any = None) -> Self:
+        """The same as `add_conditional_edges(START, path, path_map)`."""
         return self.add_conditional_edges(START, path, path_map)
 
     def set_finish_point(self, key: str) -> Self:
+        """The same as `add_edge(key, END)`."""
         return self.add_edge(key, END)
 
     def compile(

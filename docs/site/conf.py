@@ -25,7 +25,12 @@ myst_heading_anchors = 6
 smartquotes = False  # it would turn the -- of a flag into a dash
 
 default_role = "literal"  # docstrings put names in single backticks
-autodoc_default_options = {"members": True, "undoc-members": True, "exclude-members": "UNSUPPORTED"}
+# Members of public classes that only the engine uses.
+INTERNAL = "UNSUPPORTED, claim, combine, covers, diagram, fold, identity, op, open, pause, plan, "
+INTERNAL += "recorded, start, subtotal, total, with_ids"
+# Users receive objects of these classes, and never construct them.
+RECEIVED = {"Batch", "CompiledGraph", "Edges", "Groups", "Runtime", "Superstep", "Totals", "Vertex"}
+autodoc_default_options = {"members": True, "undoc-members": True, "exclude-members": INTERNAL}
 autodoc_member_order = "bysource"
 autodoc_preserve_defaults = True
 maximum_signature_line_length = 88
@@ -75,7 +80,7 @@ def list_exports(app, docname, source):
     }
     for title, package in sections.items():
         source[0] += f"\n{title}\n{'-' * len(title)}\n"
-        for name in sorted({*package.__all__} & {*bsp_dask.__all__}):
+        for name in sorted({*package.__all__} & {*bsp_dask.__all__} - {"checks_options"}):
             value = getattr(bsp_dask, name)
             if inspect.isfunction(value):
                 source[0] += f"\n.. autofunction:: {name}\n"
@@ -91,7 +96,12 @@ def convert_numpydoc(app, what, name, obj, options, lines):
     lines[:] = NumpyDocstring(lines, config, what="function").lines()
 
 
+def hide_constructor(app, what, name, obj, options, signature, returns):
+    return ("", None) if what == "class" and name.rpartition(".")[2] in RECEIVED else None
+
+
 def setup(app):
+    app.connect("autodoc-process-signature", hide_constructor)
     app.connect("autodoc-process-docstring", convert_numpydoc)
     app.connect("source-read", list_exports)
     app.connect("source-read", link_folders)

@@ -67,6 +67,7 @@ class Batch:
 
     @property
     def superstep(self) -> int:
+        """The number of this superstep, from 0."""
         return self._context.instructions.superstep
 
     @property
@@ -76,10 +77,12 @@ class Batch:
 
     @property
     def directed(self) -> bool:
+        """Whether the graph is directed."""
         return self._context.vertices.layout.directed
 
     @property
     def weighted(self) -> bool:
+        """Whether the edges have the column `weight`."""
         return "weight" in self._context.topology.out_edges.columns
 
     @property
@@ -99,6 +102,7 @@ class Batch:
 
     @cached_property
     def ids(self) -> np.ndarray:
+        """Each vertex's id."""
         return expose(self._own(self._context.vertices.ids))
 
     @property
@@ -149,6 +153,7 @@ class Batch:
         return degree
 
     def edges(self, direction: Direction = "out") -> Edges:
+        """The edges of all vertices of the batch, grouped by vertex."""
         return Edges(self._context, self._rows, direction)
 
     def ask(self, keys: np.ndarray, name: str) -> Any:
@@ -273,16 +278,19 @@ class Batch:
     # Mutations. These take ids, since a new vertex has no key.
 
     def add_vertices(self, ids: Any, /, **columns: Any) -> None:
-        """Here a column of references takes ids too."""
+        """Add vertices at the barrier. Here a column of references takes ids too."""
         request(self._context, "add_vertices", {"id": ids}, columns, len(self))
 
     def remove_vertices(self, ids: Any, /) -> None:
+        """Remove vertices at the barrier, with their edges and the messages sent to them."""
         request(self._context, "remove_vertices", {"id": ids}, {}, len(self))
 
     def add_edges(self, src: Any, dst: Any, /, **columns: Any) -> None:
+        """Add an edge from each id in `src` to that in `dst`, at the barrier."""
         request(self._context, "add_edges", {"src": src, "dst": dst}, columns, len(self))
 
     def remove_edges(self, src: Any, dst: Any, /) -> None:
+        """Remove all edges from each id in `src` to that in `dst`, at the barrier."""
         request(self._context, "remove_edges", {"src": src, "dst": dst}, {}, len(self))
 
     # Helpers

@@ -35,6 +35,7 @@ class Edges:
                 offsets, self._chosen[side] = edges_of_rows(offsets, rows)
             self._offsets.append(offsets)
         self.offsets = expose(np.sum(self._offsets, axis=0))
+        """Where each vertex's edges start, and then their total number."""
 
     def __len__(self) -> int:
         return int(self.offsets[-1])

@@ -42,8 +42,10 @@ class Packet(Sized):
 class Groups:
     """Uncombined messages. Those of vertex i of the batch are `offsets[i]` to `offsets[i + 1]`."""
 
-    values: Any  # an array, or a dict of arrays by field
+    values: Any
+    """The messages: an array, or a dict of arrays by field."""
     offsets: np.ndarray
+    """Where each vertex's messages start, and then their total number."""
 
     def __len__(self) -> int:
         return int(self.offsets[-1])

@@ -67,10 +67,12 @@ class Vertex:
 
     @property
     def superstep(self) -> int:
+        """The number of this superstep, from 0."""
         return self._buffer.batch.superstep
 
     @property
     def num_vertices(self) -> int:
+        """The number of vertices in the whole graph."""
         return self._buffer.batch.num_vertices
 
     @property
@@ -89,6 +91,7 @@ class Vertex:
         return self._buffer.incoming.arriving(self, self._position)
 
     def degree(self, direction: Direction = "out") -> int:
+        """The number of edges. A loop counts once, or twice with "both" in a directed graph."""
         return self._buffer.degrees[direction][self._position]
 
     def __getitem__(self, name: str) -> Any:
@@ -98,6 +101,7 @@ class Vertex:
         self._buffer.columns.assign(name, self._position, value)
 
     def vote_to_halt(self) -> None:
+        """Stay out of later supersteps until a message arrives."""
         self._buffer.halted[self._position] = True
 
     def send(self, id: Id, value: Any = None, /, **fields: Any) -> None:
@@ -128,6 +132,7 @@ class Vertex:
         self._post((direction, terms, along is not None), along, value, fields)
 
     def aggregate(self, /, **contributions: Any) -> None:
+        """Contribute a value, or a dict of fields, to each named aggregator."""
         for name, value in contributions.items():
             self._buffer.contributions[name].append(copy_now(value))
 
@@ -142,15 +147,19 @@ class Vertex:
         return float(uniform(chain(seed, self._draws))[0])
 
     def add_vertex(self, id: Id, /, **columns: Any) -> None:
+        """Add a vertex at the barrier."""
         self._request("add_vertices", (id,), columns)
 
     def remove_vertex(self, id: Id, /) -> None:
+        """Remove a vertex at the barrier, with its edges and the messages sent to it."""
         self._request("remove_vertices", (id,), {})
 
     def add_edge(self, src: Id, dst: Id, /, **columns: Any) -> None:
+        """Add an edge at the barrier."""
         self._request("add_edges", (src, dst), columns)
 
     def remove_edge(self, src: Id, dst: Id, /) -> None:
+        """Remove all edges from `src` to `dst` at the barrier."""
         self._request("remove_edges", (src, dst), {})
 
     def _post(self, route: Any, to: Any, value: Any, fields: dict[str, Any]) -> None:

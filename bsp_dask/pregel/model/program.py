@@ -222,13 +222,21 @@ class Totals:
     """What a master learns at a barrier."""
 
     superstep: int
+    """The number of the superstep that has ended, from 0."""
     aggregates: Mapping[str, Any]
-    active: int  # vertices that computed
-    awake: int  # vertices that have not voted to halt
-    messages: int  # sent
-    small: bool = False  # whether one task could now compute all active vertices: a serial phase
-    workers: int = 1  # processes
-    cores: int = 1  # their threads together
+    """The aggregators' values, by name."""
+    active: int
+    """The number of vertices that computed."""
+    awake: int
+    """The number of vertices that have not voted to halt."""
+    messages: int
+    """The number of messages sent."""
+    small: bool = False
+    """Whether one task could now compute all active vertices, in a serial phase."""
+    workers: int = 1
+    """The number of processes that compute."""
+    cores: int = 1
+    """The number of their threads together."""
     recorded: list[Metric] = field(default_factory=list, repr=False, compare=False)
 
     @property
