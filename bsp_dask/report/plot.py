@@ -5,6 +5,8 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from bsp_dask.errors import Error
 from bsp_dask.pregel import Superstep
 from bsp_dask.report.formatting import series_of, wants_log
@@ -30,11 +32,15 @@ def plot_history(step: Superstep) -> Figure:
     figure = new_figure(3.3 * columns, 2.4 * rows)
     for place, (name, values) in enumerate(series, start=1):
         axes = figure.add_subplot(rows, columns, place, xlabel="superstep")
+        logarithmic = wants_log(values)
+        # Matplotlib's log scale would overflow in its margins and ticks.
+        if logarithmic and not 1e-100 < values.min() < values.max() < 1e100:
+            name, values, logarithmic = f"log10 of {name}", np.log10(values), False
         axes.plot(values, marker="." if len(values) < 50 else "")
         axes.set_title(name, parse_math=False)
         axes.locator_params("x", integer=True)
         axes.spines[["top", "right"]].set_visible(False)
-        if wants_log(values):
+        if logarithmic:
             axes.set_yscale("log")
         elif values.min() >= 0:
             axes.set_ylim(bottom=0)

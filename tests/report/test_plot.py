@@ -1,6 +1,8 @@
 import sys
+from types import SimpleNamespace
 
 import matplotlib
+import pandas as pd
 import pytest
 from IPython.core.formatters import DisplayFormatter
 from matplotlib import pyplot
@@ -19,6 +21,17 @@ def test_the_plot_has_a_panel_for_each_series():
         "messages": [6, 6, 0],
         "total": [0, 6, 12],
     }
+
+
+def test_values_across_the_whole_range_of_a_float_are_inside_their_axes():
+    matplotlib.use("agg")
+    metrics = [{"x": 1e-320}, {"x": 1e299}]
+    history = pd.DataFrame({"active": 1, "messages": 1, "metrics": metrics})
+    figure = bsp.report.plot_history(SimpleNamespace(history=history))
+    pyplot.close(figure)
+    low, high = figure.axes[2].get_ylim()
+    assert figure.axes[2].get_title() == "log10 of x"
+    assert -400 < low < -320 < 299 < high < 400
 
 
 def test_without_matplotlib_the_error_says_what_to_install(monkeypatch):
