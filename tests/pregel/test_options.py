@@ -116,7 +116,16 @@ def test_on_superstep_must_be_a_plain_function(graph):
     async def never_awaited(row):
         pass
 
-    for given, kind in ([], "list"), (3, "int"), (never_awaited, "an async function"):
+    class Sink:
+        async def __call__(self, row):
+            pass
+
+    for given, kind in [
+        (3, "int"),
+        (never_awaited, "an async function"),
+        (Sink(), "an async function"),
+        (lambda row: (yield row), "a generator"),
+    ]:
         with pytest.raises(bsp.Error, match=f"plain function .* not {kind}"):
             bsp.run(graph, Mixer(), on_superstep=given)
 

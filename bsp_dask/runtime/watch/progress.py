@@ -94,9 +94,19 @@ def reporter(target: Any) -> Watcher:
 
 
 def check_on_superstep(function: object) -> None:
-    if function is not None and (not callable(function) or inspect.iscoroutinefunction(function)):
-        kind = "an async function" if callable(function) else type(function).__name__
+    if function is not None and (kind := _unusable_kind(function)):
         raise Error(f"on_superstep= takes a plain function of one row, such as print, not {kind}.")
+
+
+def _unusable_kind(function: object) -> str | None:
+    if not callable(function):
+        return type(function).__name__
+    for code in function, type(function).__call__:  # calling these would run none of their code
+        if inspect.iscoroutinefunction(code) or inspect.isasyncgenfunction(code):
+            return "an async function"
+        if inspect.isgeneratorfunction(code):
+            return "a generator"
+    return None
 
 
 @contextmanager
