@@ -6,13 +6,18 @@ import click
 
 from bsp_dask.cli.commands import info, run, snapshots
 from bsp_dask.cli.exits import exit_codes
+from bsp_dask.cli.mistakes import WORDS, handling_mistakes
 
 __all__ = ["main"]
 
 
 class _Main(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta[WORDS] = [*args]
+        return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
-        with exit_codes():
+        with exit_codes(), handling_mistakes(ctx):
             return super().invoke(ctx)
 
 

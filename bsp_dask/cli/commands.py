@@ -12,6 +12,7 @@ import click
 from bsp_dask.cli import flags
 from bsp_dask.cli.jobs import QUESTIONS, Algorithm, algorithm, library
 from bsp_dask.cli.loading import load
+from bsp_dask.cli.mistakes import STARTED
 from bsp_dask.cli.parameters import ID, SECTION, parameters_of, summary_of
 
 if TYPE_CHECKING:
@@ -108,9 +109,14 @@ def _command(name: str, job: "Algorithm | UsersProgram") -> click.Command:
     taken = {"--help", *(word for flag in common for word in (*flag.opts, *flag.secondary_opts))}
     parameters = parameters_of(job.declaration, job.skipped, taken, job.flag_names)
     routes = [TARGET] if job.gives_routes else []
+
+    def start(**values: Any) -> None:
+        click.get_current_context().meta[STARTED] = True
+        load("run").run_job(job, parameters, values)
+
     return flags.SectionedCommand(
         name,
-        callback=lambda **values: load("run").run_job(job, parameters, values),
+        callback=start,
         params=[*inputs, *parameters, *routes, *common],
         help=summary_of(job.declaration),
         options_metavar="[FLAGS]",

@@ -35,7 +35,7 @@ ASK_SECONDS = 2  # a worker that is stuck must not delay the exit
 class Stats:
     """`fields` is the file's content. docs/monitoring.md describes each field."""
 
-    def __init__(self, algorithm: str, inputs: Sequence[str]) -> None:
+    def __init__(self, algorithm: str | None, inputs: Sequence[str]) -> None:
         self.fields: dict[str, Any] = {
             "bsp_dask": version("bsp-dask"),
             "algorithm": algorithm,
@@ -144,6 +144,21 @@ def recording(algorithm: str, inputs: Inputs, values: Mapping[str, Any]) -> Iter
             log.warning("%s The run is not affected.", _cannot_write(name, error))
 
 
+def record_refusal(name: str, words: Sequence[str], cause: Exception) -> None:
+    """Write the statistics of a command line that was not understood.
+
+    Any of its other `words` may be an input, an output or a secret, so none is recorded.
+    """
+    for word in words:
+        remember_credentials(word, None)
+    stats = Stats(None, [])
+    stats.end(cause)
+    paths = [*words, *(word.partition("=")[2] for word in words)]
+    with suppress(OSError, RuntimeError, ValueError):  # the first mistake is the one to report
+        is_earlier = _local(name).is_file() and _first_bytes(_local(name)) == MARK
+        _write(_approved(name, [] if is_earlier else paths, {}), stats)
+
+
 @contextmanager
 def measuring_workers(stats: Stats, values: Mapping[str, Any]) -> Iterator[None]:
     """Ask the active cluster's workers for their peak memory when the block ends."""
@@ -165,7 +180,7 @@ def measuring_workers(stats: Stats, values: Mapping[str, Any]) -> Iterator[None]
 
 def _approved(name: str, inputs: Sequence[str], values: Mapping[str, Any]) -> Path:
     """The file, unless it would replace a user's data, or be taken for a part of it."""
-    if "://" in name or not os.path.basename(name):
+    if "://" in name or name == "-" or not os.path.basename(name):
         raise OSError("it must be the name of a local file")
     file = _local(name)
     others = [("the input", path) for path in inputs]
@@ -173,7 +188,7 @@ def _approved(name: str, inputs: Sequence[str], values: Mapping[str, Any]) -> Pa
     for role, path in others:
         if path and (_lies_in(file, path) or _local(path).is_relative_to(file)):
             raise OSError(f"it overlaps {role}")
-    if values["checkpoint"] and _local(values["checkpoint"]).is_relative_to(file):
+    if values.get("checkpoint") and _local(values["checkpoint"]).is_relative_to(file):
         raise OSError("it overlaps --checkpoint")
     if file.exists() and not (file.is_file() and _first_bytes(file) in (MARK, b"")):
         raise OSError("it exists, and is not the statistics of a run")

@@ -110,6 +110,33 @@ def test_an_error_does_not_show_an_unescaped_password(cli, line, scheme):
     assert not re.search("hunter|sesame", message)
 
 
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("pagerank pair.csv --damping high --stats logs/stats.json", "'--damping'"),
+        ("degrees pair.csv --storage-opton key=opensesame --stats=logs/stats.json", "opton"),
+        ("bfs pair.csv --stats logs/stats.json", "'--source'"),
+        ("'memory://ann:open sesame@host/a' --stats logs/stats.json", "'memory://host/a'"),
+        ("absent.py pair.csv --stats logs/stats.json", "absent.py"),
+    ],
+)
+def test_a_mistake_replaces_the_statistics_of_an_earlier_run(cli, refused, line, cause):
+    cli(RUN)
+    message = refused(f"run {line}")
+    assert stats("outcome", "stage") == ["failed", "start"]
+    for text in message, stats()["error"]["message"]:
+        assert cause in text
+    assert "sesame" not in message + json.dumps(stats())
+
+
+def test_a_mistake_writes_statistics_only_where_a_run_would(refused):
+    for path in "pair.csv", "out/stats.json", "logs/stats.json":
+        refused("run degrees pair.csv --output=out --wrong --stats", path)
+    assert Path("pair.csv").read_text() == "src,dst\n1,2\n"
+    assert not Path("out").exists()
+    assert stats("outcome") == ["failed"]
+
+
 def test_the_route_to_a_target_is_not_counted(cli):
     Path("chain.csv").write_text("src,dst\n" + "".join(f"{n},{n + 1}\n" for n in range(40)))
     line, counts = "run shortest-paths chain.csv --source 0 --stats logs/stats.json", []
