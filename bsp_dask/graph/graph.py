@@ -80,6 +80,21 @@ class Graph:
     <Graph: 3 vertices, 2 directed edges, 1 partition>
     """
 
+    description: str
+    """How `read_graph` read the input, and which columns merging left out."""
+    num_vertices: int
+    """The number of vertices."""
+    num_edges: int
+    """The number of edges. An undirected edge counts once."""
+    npartitions: int
+    """The number of partitions."""
+    directed: bool
+    """Whether the edges have a direction."""
+    weighted: bool
+    """Whether the edges have the column `weight`."""
+    weight_dtype: str
+    """The precision that the weights had in the input. They are always held as float64."""
+
     def __init__(
         self,
         edges: Frame,
@@ -126,21 +141,14 @@ class Graph:
     def _hold(self, recipe: GraphRecipe, description: str = "", saved: bool = False) -> None:
         self._durable, self._saved = Durable(RepeatableGraph(recipe), repair=repair), saved
         graph = self._durable.get()
-        self.description: str = f"{description} {graph.notes}".strip()
-        """How `read_graph` read the input, and which columns merging left out."""
+        self.description = f"{description} {graph.notes}".strip()
         # Plain values, so that asking for them never rebuilds anything.
-        self.num_vertices: int = graph.layout.num_vertices
-        """The number of vertices."""
-        self.num_edges: int = graph.num_edges
-        """The number of edges. An undirected edge counts once."""
-        self.npartitions: int = graph.layout.npartitions
-        """The number of partitions."""
-        self.directed: bool = graph.layout.directed
-        """Whether the edges have a direction."""
-        self.weighted: bool = "weight" in graph.edge_schema.names
-        """Whether the edges have the column `weight`."""
-        self.weight_dtype: str = "float32" if graph.notes.float32_weights else "float64"
-        """The precision that the weights had in the input. They are always held as float64."""
+        self.num_vertices = graph.layout.num_vertices
+        self.num_edges = graph.num_edges
+        self.npartitions = graph.layout.npartitions
+        self.directed = graph.layout.directed
+        self.weighted = "weight" in graph.edge_schema.names
+        self.weight_dtype = "float32" if graph.notes.float32_weights else "float64"
         self._weights_checked = False
         self._id_type = graph.layout.id_type
         self._schemas = graph.vertex_table_schema(), graph.edge_table_schema()
