@@ -23,15 +23,14 @@ def handling_mistakes(ctx: click.Context) -> Iterator[None]:
     except (click.exceptions.Exit, BrokenPipeError):
         raise
     except Exception as error:
-        words, cause = ctx.meta[WORDS], error
-        if isinstance(error, click.ClickException):
-            if "://" in error.message:
-                error.message = _without_credentials(error.message, words)
-            cause = Error(error.format_message())
+        words = ctx.meta[WORDS]
+        cause = Error(error.format_message()) if isinstance(error, click.UsageError) else error
         if ctx.invoked_subcommand == "run" and STARTED not in ctx.meta:
             name, others = _find_stats(words)
             if name:
                 load("stats").record_refusal(name, others, cause)
+        if isinstance(error, click.UsageError) and "://" in error.message:
+            raise click.UsageError(_without_credentials(str(cause), words), error.ctx) from None
         raise
 
 
