@@ -91,11 +91,11 @@ def write_once(
         joined = each("join-output", _join, Each([staged.paths]), staged.schema, whole, target)
         (written,) = gather(joined)
         announce(File(target.fs, whole))
-        header = staged.schema.names if target.has_header else []
+        header = staged.schema.names if target.kind == "csv" else []
         receipts = replacing_text(File(target.fs, target.file), whole, header)
         with space.turn(str(target)):
             target = approved_again(target)
-            with receipts if target.is_text else nullcontext():
+            with nullcontext() if target.kind == "parquet" else receipts:
                 _publish(whole, target)
         return written
 
@@ -113,9 +113,9 @@ def _join(paths: Sequence[str], schema: pa.Schema, whole: str, target: Target) -
 
     compression = "gzip" if target.suffix.endswith(".gz") else None
     with reporting(f"write {target}"), target.fs.open(whole, "wb", compression=compression) as sink:
-        if target.has_header:
+        if target.kind == "csv":
             guarded = write_csv(tables(), schema, sink, "\t" if "tsv" in target.suffix else ",")
-        elif target.is_text:
+        elif target.kind == "words":
             write_words(tables(), sink)
         else:
             with parquet_writer(sink, schema) as writer:

@@ -8,6 +8,7 @@ file beside it, whose name has a fingerprint of the content.
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import Literal, TypeAlias
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -18,14 +19,18 @@ from bsp_dask.runtime.storage import fingerprint, put
 
 MARK = b"bsp_dask"  # in the metadata of the Parquet files that we write
 
+FileKind: TypeAlias = Literal["parquet", "csv", "words"]  # "csv" includes TSV
 
-def is_ours(file: File, is_text: bool, has_header: bool) -> bool:
+
+def is_ours(file: File, kind: FileKind) -> bool:
     if not file.fs.isfile(file.path):
         return False
     if file.fs.size(file.path) == 0:
         return True
-    if is_text:
-        return file.fs.exists(_receipt(file, file.path)) or (has_header and _starts_with_id(file))
+    if kind != "parquet":
+        return file.fs.exists(_receipt(file, file.path)) or (
+            kind == "csv" and _starts_with_id(file)
+        )
     with file.open() as stream:
         try:
             return MARK in (pq.read_schema(stream).metadata or {})

@@ -15,7 +15,7 @@ from bsp_dask.io.delta.commits import last_write
 from bsp_dask.io.delta.log import LOG, Log, library
 from bsp_dask.io.delta.storage import address
 from bsp_dask.io.files import File
-from bsp_dask.io.write.ownership import is_ours
+from bsp_dask.io.write.ownership import FileKind, is_ours
 from bsp_dask.io.write.workspace import STAGING, workspace
 from bsp_dask.runtime import require_shared
 from bsp_dask.runtime.credentials import redact_url
@@ -58,12 +58,10 @@ class Target:
         return self.path if self.suffix else f"{self.path}/{PART}"
 
     @property
-    def is_text(self) -> bool:
-        return self.suffix not in ("", ".parquet")
-
-    @property
-    def has_header(self) -> bool:
-        return self.is_text and not self.suffix.startswith(".txt")
+    def kind(self) -> FileKind:
+        if self.suffix in ("", ".parquet"):
+            return "parquet"
+        return "words" if self.suffix.startswith(".txt") else "csv"
 
     @property
     def stagings(self) -> list[str]:
@@ -205,8 +203,7 @@ def _require_replaceable(target: Target) -> None:
         )
     _require_folder_of(target, re.escape(PART))
     if fs.exists(target.file):
-        ours = is_ours(File(fs, target.file), target.is_text, target.has_header)
-        _require_consent(target, target.file, ours)
+        _require_consent(target, target.file, is_ours(File(fs, target.file), target.kind))
     else:
         _read.discard(identity(fs, target.file))
 
