@@ -55,9 +55,8 @@ class Options:
                 "Resuming and saving need a folder. Name one with checkpoint= (--checkpoint)."
             )
         if self.checkpoint == "" or not isinstance(self.checkpoint, str | os.PathLike | None):
-            raise Error(
-                f"checkpoint= (--checkpoint) takes a folder's path or URL, not {self.checkpoint!r}."
-            )
+            given = "an empty string" if self.checkpoint == "" else type(self.checkpoint).__name__
+            raise Error(f"checkpoint= (--checkpoint) takes a folder's path or URL, not {given}.")
         check_on_superstep(self.on_superstep)
 
 

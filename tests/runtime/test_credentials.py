@@ -1,5 +1,8 @@
+import pandas as pd
 import pytest
 
+import bsp_dask as bsp
+from bsp_dask.algorithms.pagerank import PageRank
 from bsp_dask.errors import Error
 from bsp_dask.runtime import log
 from bsp_dask.runtime.credentials import redact_url
@@ -55,3 +58,20 @@ def test_what_is_no_secret_stays_readable(caplog):
     locate("memory://bucket/a", options | {"key": "in", "secret": ""})
     log.warning(message := "Is http://minio:9000 inside eu-west-1? anon is False, at 100%.")
     assert caplog.messages == [message]
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        lambda graph, url: bsp.resume(url, PageRank()),
+        lambda graph, url: bsp.run(url, PageRank()),
+        lambda graph, url: bsp.pagerank(url),
+        lambda graph, url: bsp.pagerank(graph, checkpoint=[url]),
+        lambda graph, url: bsp.pagerank(graph, report=url.encode()),
+    ],
+)
+def test_a_url_in_the_wrong_place_is_not_quoted(mistake):
+    graph = bsp.Graph(pd.DataFrame({"src": [1], "dst": [2]}))
+    with pytest.raises(Error, match=r"not (str|list|bytes)") as raised:
+        mistake(graph, "memory://ann:misplaced@host/a")
+    assert "misplaced" not in str(raised.value)

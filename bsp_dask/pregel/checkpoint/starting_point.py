@@ -46,7 +46,8 @@ class StartingPoint:
     def of_step(step: Superstep, program: Program) -> StartingPoint:
         if not isinstance(step, Superstep):
             raise Error(
-                f"resume needs a Superstep, such as bsp.snapshots(folder)[-1], not {step!r}."
+                "resume needs a Superstep, such as bsp.snapshots(folder)[-1], "
+                f"not {type(step).__name__}."
             )
         return StartingPoint(program, step._topology, step=step)._sized()
 

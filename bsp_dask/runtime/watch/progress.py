@@ -89,7 +89,7 @@ def reporter(target: Any) -> Watcher:
         # The page lies above the runs that call this, and nothing else may have imported it.
         return import_module("bsp_dask.report.file").ReportFile(target)
     if not callable(target):
-        raise Error(f"report= takes the path of a page to write, not {target!r}.")
+        raise Error(f"report= takes the path of a page to write, not {type(target).__name__}.")
     return target
 
 
