@@ -105,6 +105,8 @@ def main() -> None:
     parser.add_argument("--checkpoint", help="folder or URL in which to save finished chunks")
     parser.add_argument("--concurrency", type=int, default=32, help="chunks analysed at once")
     args = parser.parse_args()
+    if args.paths == [sample] and not sample.is_dir():
+        parser.error("give the documents; the sample is only in a clone of the repository")
     try:
         args.output.parent.mkdir(parents=True, exist_ok=True)
         with Client(args.scheduler) if args.scheduler else nullcontext():

@@ -106,10 +106,9 @@ def read_input(
         raise bsp.Error("Give --records on the first day, or those without a match are left out.")
     pairs, rejected = records.edges.assign(score=0.0), records.edges  # both have no rows
     if args.pairs:
-        src, dst, score = args.columns
-        columns = {"src": src, "dst": dst, "columns": [score], "weight": False}
+        columns = {"src": args.src, "dst": args.dst, "columns": [args.score], "weight": False}
         records = bsp.read_graph(args.pairs, vertices=records.vertices, missing="create", **columns)
-        pairs = records.edges.rename(columns={score: "score"})
+        pairs = records.edges.rename(columns={args.score: "score"})
     if args.rejected:
         rejected = bsp.read_graph(args.rejected, vertices=records.vertices, weight=False).edges
     return records, pairs, rejected
@@ -157,7 +156,9 @@ def main() -> None:
     add("--records", help="the new records, or all; needed on the first day")
     add("--rejected", help="pairs that are no match, today or later: src, dst")
     add("--threshold", type=float, help="the least score of a match: yesterday's, or else 0.9")
-    add("--columns", nargs=3, default=[None, None, "score"], help="of the pairs: src dst score")
+    add("--src", help="the column of the pairs' first records, if it has another name")
+    add("--dst", help="the column of the pairs' second records, if it has another name")
+    add("--score", default="score", help="the column of the pairs' scores")
     add("--id", default="id", help="the column of the records' ids")
     add("--output", default="out/resolution", help="folder or URL that holds all days")
     add("--scheduler", help="address of a Dask scheduler; threads if left out")
@@ -168,6 +169,8 @@ def main() -> None:
     if args.day is None:
         if args.pairs or args.records or args.rejected:
             parser.error("give --day, the date of this input")
+        if not SAMPLE.is_dir():
+            parser.error("give your input; the sample is only in a clone of the repository")
         args.pairs, args.records = [SAMPLE / "matches.parquet"], SAMPLE / "records.parquet"
         args.day = date(2000, 1, 1)  # before any real day, so it is never added to real entities
     try:

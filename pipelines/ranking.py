@@ -22,7 +22,9 @@ def rank(args: argparse.Namespace) -> None:
     inputs = [args.links, args.pages, args.checkpoint]
     bsp.check_output(args.output, overwrite=True, inputs=inputs)
 
-    graph = bsp.read_graph(args.links, vertices=args.pages, weight=args.weight)
+    graph = bsp.read_graph(
+        args.links, vertices=args.pages, src=args.src, dst=args.dst, weight=args.weight
+    )
     jumps = {"pagerank": None}
     if args.favorite:
         jumps["personalized"] = {vertex(graph, text, "favorite"): 1 for text in args.favorite}
@@ -49,6 +51,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("links", nargs="?", help="edges: src, dst, weight; a sample if left out")
     parser.add_argument("--pages", help="all pages: id, and any other columns")
+    parser.add_argument("--src", help="the column of linking pages, if it has another name")
+    parser.add_argument("--dst", help="the column of linked pages, if it has another name")
     parser.add_argument("--weight", help="the column of weights, if it has another name")
     parser.add_argument("--favorite", action="append", default=[], help="a page's id; repeatable")
     parser.add_argument("--output", default="out/ranking", help="replaces an earlier result")
@@ -56,6 +60,8 @@ def main() -> None:
     parser.add_argument("--checkpoint", help="folder or URL for snapshots")
     args = parser.parse_args()
     if args.links is None:
+        if not SAMPLE.is_dir():
+            parser.error("give the links; the sample is only in a clone of the repository")
         args.links = SAMPLE / "links.parquet"
         args.pages = args.pages or SAMPLE / "pages.parquet"
         args.favorite = args.favorite or ["music/cello-intro", "sailing/keel-guide"]

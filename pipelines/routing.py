@@ -28,6 +28,8 @@ def route(args: argparse.Namespace) -> None:
     graph = bsp.read_graph(
         args.roads,
         vertices=args.junctions,
+        src=args.src,
+        dst=args.dst,
         weight=args.weight,
         directed=args.one_way,
         duplicates="min",  # of two roads between the same junctions, take the shorter
@@ -61,6 +63,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("roads", nargs="?", help="edges: src, dst, km; a sample if left out")
     parser.add_argument("--junctions", help="all junctions: id, and any other columns")
+    parser.add_argument("--src", help="the column of the roads' starts, if it has another name")
+    parser.add_argument("--dst", help="the column of the roads' ends, if it has another name")
     parser.add_argument("--weight", default="km", help="the column of lengths")
     parser.add_argument("--one-way", action="store_true", help="a road leads only from src to dst")
     parser.add_argument("--depot", action="append", default=[], help="a junction; repeatable")
@@ -70,6 +74,8 @@ def main() -> None:
     parser.add_argument("--checkpoint", help="folder or URL for snapshots")
     args = parser.parse_args()
     if args.roads is None:
+        if not SAMPLE.is_dir():
+            parser.error("give the roads; the sample is only in a clone of the repository")
         args.roads = SAMPLE / "roads.parquet"
         args.junctions = args.junctions or SAMPLE / "junctions.parquet"
         args.depot = args.depot or ["260", "740", "1620"]

@@ -184,12 +184,8 @@ def test_splinks_columns_keep_their_types():
 
     def predictions(left, right, scores):
         ends = {"unique_id_l": ids.take(left), "unique_id_r": ids.take(right)}
-        return [
-            parquet("pairs", **ends, match_probability=scores),
-            "--columns",
-            *ends,
-            "match_probability",
-        ]
+        flags = ["--src", "unique_id_l", "--dst", "unique_id_r", "--score", "match_probability"]
+        return [parquet("pairs", **ends, match_probability=scores), *flags]
 
     records = ["--records", parquet("records", unique_id=ids), "--id", "unique_id"]
     run(1, *predictions([0, 1], [1, 2], pa.array([0.9, 0.9], pa.float32())), *records)

@@ -1,3 +1,5 @@
+import runpy
+import shutil
 import sys
 from pathlib import Path
 
@@ -57,8 +59,8 @@ def test_ranks_are_networkxs(run, where):
 
 
 def test_a_users_links_need_neither_pages_nor_favorites(run):
-    Path("links.csv").write_text("src,dst\n1,2\n")
-    run(ranking, "links.csv")
+    Path("links.csv").write_text("linked,page\n2,1\n")
+    run(ranking, "links.csv", "--src", "page", "--dst", "linked")
     assert result("out/ranking").round(6).to_dict() == {"pagerank": {1: 0.350877, 2: 0.649123}}
 
 
@@ -76,8 +78,9 @@ def test_distances_and_routes_are_networkxs(run, where):
 
 
 def test_a_stop_that_is_cut_off_is_named(run, capsys):
-    Path("roads.csv").write_text("src,dst,m\n1,2,5\n2,1,3\n8,9,1\n")
-    run(routing, "roads.csv", "--weight", "m", "--depot", 1, "--stop", 2, "--stop", 9)
+    Path("roads.csv").write_text("here,there,m\n1,2,5\n2,1,3\n8,9,1\n")
+    columns = ["--src", "here", "--dst", "there", "--weight", "m"]
+    run(routing, "roads.csv", *columns, "--depot", 1, "--stop", 2, "--stop", 9)
     assert result("out/routing/distances")["distance"].tolist()[:3] == [0, 3, float("inf")]
     assert result("out/routing/routes").index.tolist() == [1, 2]
     assert "No road leads from a depot to [9]" in capsys.readouterr().out
@@ -98,6 +101,17 @@ def test_a_mistake_is_named(run, capsys, pipeline, arguments, cause):
     assert ended.value.code == 2
     assert cause in capsys.readouterr().err
     assert not Path("out").exists()
+
+
+@pytest.mark.parametrize("name", ["document_analysis", "entity_resolution", "ranking", "routing"])
+def test_a_copy_without_the_sample_asks_for_input(monkeypatch, tmp_path, capsys, name):
+    monkeypatch.chdir(tmp_path)
+    Path("jobs").mkdir()
+    copy = shutil.copy(DATA.parent / "pipelines" / f"{name}.py", tmp_path / "jobs")
+    monkeypatch.setattr(sys, "argv", [copy])
+    with pytest.raises(SystemExit):
+        runpy.run_path(copy, run_name="__main__")
+    assert "the sample is only in a clone" in capsys.readouterr().err
 
 
 def test_rings_are_the_components_of_accounts_devices_and_cards(run, where):
