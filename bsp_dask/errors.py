@@ -9,6 +9,13 @@ class ProgramError(Error):
     """A program misused the API."""
 
 
+class MessageOverflow(ProgramError):
+    """The combined messages to a vertex do not fit their type."""
+
+    vertex: object = None
+    """That vertex's id."""
+
+
 class NotConverged(Error):
     """A run reached its limit of supersteps before it halted."""
 

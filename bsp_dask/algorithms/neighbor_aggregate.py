@@ -4,7 +4,6 @@ Each vertex that has a value sends it along its edges, and a combiner does the r
 supersteps. So an edge counts as often as it occurs, as in a join of the edges to the vertices.
 """
 
-import re
 from dataclasses import astuple, dataclass
 from functools import partial
 from typing import Any, Literal, Unpack, get_args
@@ -17,7 +16,7 @@ import pyarrow.compute as pc
 
 from bsp_dask.algorithms.common.parameters import OPPOSITE, Direction, check_choice
 from bsp_dask.arrays import pack
-from bsp_dask.errors import Error, ProgramError
+from bsp_dask.errors import Error, MessageOverflow
 from bsp_dask.graph import Graph
 from bsp_dask.pregel import (
     Batch,
@@ -95,13 +94,12 @@ def neighbor_aggregate(
     program = _declared(Aggregation(column, how, direction, size), sent, result)
     try:
         found = run(graph, program, **options).select(*program.state)
-    except ProgramError as error:  # its advice is for the author of a program
-        if not (overflow := re.search(r"to (vertex .*): The total .* (overflows \w+)", str(error))):
-            raise
+    except MessageOverflow as error:  # its advice is for the author of a program
         remedy = "a longer unit" if pa.types.is_duration(item) else "float64"
         raise Error(
-            f"The sum of {column!r} over the neighbours of {overflow[1]} {overflow[2]}. Convert "
-            f"the column to {remedy}, in the table of vertices or with with_columns."
+            f"The sum of {column!r} over the neighbours of vertex {error.vertex!r} overflows its "
+            f"64 bits. Convert the column to {remedy}, in the table of vertices or with "
+            "with_columns."
         ) from None
     return found.map_partitions(partial(_with_nulls, name=column, how=how))
 

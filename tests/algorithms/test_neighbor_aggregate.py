@@ -108,7 +108,7 @@ def test_weights_multiply_vectors_and_a_weight_of_zero_hides_infinity():
         (PARIS, {"how": "sum"}, "sum of 'x' is not defined"),
         ([[1], [1, 2]], {}, r"sizes include \[1, 2\]"),
         ([[1, 2], [1, None]], {}, "vertex 2 has a missing element"),
-        ([2**62, 2**62], {"how": "sum"}, "^The sum of 'x' .* vertex 0 overflows int64. Convert"),
+        ([2**62, 2**62], {"how": "sum"}, "^The sum of 'x' .* vertex 0 overflows its 64 bits. Conv"),
     ],
 )
 def test_what_has_no_aggregate_is_refused(column, arguments, message):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from bsp_dask.errors import ProgramError
+from bsp_dask.errors import MessageOverflow
 from bsp_dask.kernels.columns import Column, Columns, section, section_all, take_all
 from bsp_dask.kernels.ids import distinct
 from bsp_dask.kernels.jit import read_only
@@ -128,7 +128,9 @@ def group(
             return Inbox(kind, *kind.combine(parts, size))
         except Overflow as error:
             id = pick(ids, rows)[error.position].as_py()
-            raise ProgramError(f"The messages to vertex {id!r}: {error}") from None
+            refusal = MessageOverflow(f"The messages to vertex {id!r}: {error}")
+            refusal.vertex = id
+            raise refusal from None
     to, values = concat_addressed(parts)
     if packets and packets[0].senders is not None:
         senders, codes = distinct(*(packet.senders for packet in packets))  # type: ignore[arg-type]
