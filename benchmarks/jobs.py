@@ -90,10 +90,11 @@ def beside_graphx(repeats):
 
 
 FIRST_CALL = """
-import sys, time, bsp_dask as bsp
+import sys, time
+from bsp_dask import pagerank, read_graph
 for _ in range(2):
     started = time.perf_counter()
-    bsp.pagerank(bsp.read_graph(sys.argv[1]), iterations=20).compute()
+    pagerank(read_graph(sys.argv[1]), iterations=20).compute()
     print(time.perf_counter() - started)
 """
 
