@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from dask.sizeof import sizeof
 
 from bsp_dask.graph.adjacency import Adjacency, repeated_edges
 from bsp_dask.graph.layout import Vertices
@@ -14,6 +13,7 @@ from bsp_dask.graph.partitioned import Partitioned, ascending
 from bsp_dask.kernels.columns import nonzero, take
 from bsp_dask.kernels.sorting import owners, runs
 from bsp_dask.runtime import each, exchange, gather
+from bsp_dask.runtime.sizes import nbytes
 
 
 def describe(graph: Partitioned) -> tuple[pd.Series, np.ndarray]:
@@ -109,5 +109,5 @@ def _measure(
         "min_weight": weights.min(),
         "max_weight": weights.max(),
         "total_weight": weights.sum(),
-        "bytes": sizeof(vertices) + sizeof(edges),
+        "bytes": nbytes([vertices, edges]),
     }

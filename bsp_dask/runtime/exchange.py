@@ -12,7 +12,7 @@ from bsp_dask.runtime.homes import active_homes
 from bsp_dask.runtime.parts import Parts, merge
 from bsp_dask.runtime.placement import fresh_keys
 from bsp_dask.runtime.routes import Hop, plan_hops
-from bsp_dask.runtime.sizes import Travelling, nbytes
+from bsp_dask.runtime.sizes import Travelling, nbytes, one_of
 from bsp_dask.runtime.traffic import TALLY, Traffic, is_metered
 
 U = TypeVar("U")
@@ -127,7 +127,8 @@ def _contents(*bundles: _Bundle) -> Cargo:
 
 
 def _bundle(cargo: Cargo, receivers: range, lanes: int) -> _Bundle:
-    return _Bundle.of((source, to, item) for source, to, item in cargo if to % lanes in receivers)
+    chosen = ((source, to, item) for source, to, item in cargo if to % lanes in receivers)
+    return one_of(lanes, _Bundle.of(chosen))  # a receiver takes one from each lane
 
 
 def _merged(*bundles: _Bundle) -> _Bundle:

@@ -43,6 +43,12 @@ def count_homes() -> int:
     return len(active_homes())
 
 
+def count_seated() -> int:
+    """The number of workers when the cluster was last asked, or 1. This never waits for one."""
+    client = active_client()
+    return max(1, sum(map(bool, _seats.get(client, [])))) if client else 1
+
+
 def reseat(seats: Seats, workers: Collection[str]) -> Seats:
     """The seats once the cluster has these workers."""
     seated = set(seats)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,6 +15,7 @@ from dask.task_spec import DataNode, Task, TaskRef
 from distributed import Client, Future
 
 from bsp_dask.runtime.cluster import active_client
+from bsp_dask.runtime.homes import count_seated
 from bsp_dask.runtime.placement import fresh_keys
 from bsp_dask.runtime.sizes import Spilled
 from bsp_dask.runtime.tasks import run_task
@@ -102,14 +104,15 @@ def each(name: str, function: Callable[..., U], *arguments: Any) -> Parts[U]:
     """
     graph, calls = _calls(arguments)
     keys = fresh_keys(name, len(calls))
-    graph |= {key: Task(key, run_task, function, True, *call) for key, call in zip(keys, calls)}
+    fan_in = math.ceil(len(calls) / count_seated())  # one task gathers a worker's totals or mail
+    graph |= {key: Task(key, run_task, function, fan_in, *call) for key, call in zip(keys, calls)}
     return Parts(graph, [[key] for key in keys], _only)
 
 
 def fused(function: Callable[..., U], *arguments: Any) -> Fused[U]:
     """`each` for large values that are used once. Dask cannot compute them ahead, or spill them."""
     graph, calls = _calls(arguments)
-    return Fused(graph, [Task(None, run_task, function, False, *call) for call in calls])
+    return Fused(graph, [Task(None, run_task, function, None, *call) for call in calls])
 
 
 def concatenate(*several: Parts[U]) -> Parts[U]:

@@ -16,10 +16,13 @@ from bsp_dask.errors import Error
 T = TypeVar("T")
 
 _ARRAYS = np.ndarray, pa.Array, pa.ChunkedArray, pa.Table
+_OTHER_INPUTS = 4  # a task also takes a few values of other kinds, such as its edges
 
 
 class Sized:
     """Base of the dataclasses that hold a partition's arrays. Dask would count each as 56 bytes."""
+
+    fan_in = 1  # the most values like this one that a single task takes
 
 
 class Travelling(Sized):
@@ -39,11 +42,18 @@ class Spilled(Travelling):
     value: Any
 
 
-def stored(result: Any) -> Any:
+def stored(result: Any, fan_in: int) -> Any:
     """A task's result, as Dask is to hold it. Slices of a spilled argument are in a file too."""
     kept = within_budget(result)
-    is_plain = not isinstance(kept, Sized)
-    return Spilled(kept) if is_plain and any(map(scratch.is_mapped, _arrays(kept))) else kept
+    if isinstance(kept, Sized):
+        return one_of(fan_in, kept)
+    return one_of(fan_in, Spilled(kept)) if any(map(scratch.is_mapped, _arrays(kept))) else kept
+
+
+def one_of(fan_in: int, value: T) -> T:
+    """Mark a `Sized` result as one of this many that a later task may take together."""
+    vars(value)["fan_in"] = fan_in  # the dataclasses are frozen
+    return value
 
 
 def within_budget(value: T) -> T:
@@ -63,12 +73,18 @@ def nbytes(value: Any) -> int:
 def _size(value: Any) -> int:
     """Dask's own rule for containers samples ten items, which misses a large one among small ones.
 
-    A worker asks twice. The answer in the task's thread says what the value costs to move. The one
-    in its event loop decides what Dask spills, so it leaves out what lies in scratch files already.
+    A worker asks twice. The answer in its event loop decides what Dask spills, so it leaves out
+    what lies in scratch files already. The one in the task's thread says what the value costs to
+    move, and counts those files. But the scheduler refuses a task whose inputs add up to more than
+    a worker's memory, so the files of all such values together count for a third of it at most.
     """
+    arrays = _arrays(value)
+    in_files = sum(array.nbytes for array in arrays if scratch.is_mapped(array))
+    in_memory = 64 + sum(array.nbytes for array in arrays) - in_files
     if _in_event_loop():
-        return 64 + sum(array.nbytes for array in _arrays(value) if not scratch.is_mapped(array))
-    return 64 + nbytes(value)
+        return in_memory
+    share = scratch.current().budget // (3 * (value.fan_in + _OTHER_INPUTS))
+    return in_memory + min(in_files, share)
 
 
 def _spilled(value: Any) -> Any:

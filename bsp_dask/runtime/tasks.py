@@ -27,7 +27,8 @@ class OutOfMemory(MemoryError, Error):  # with the bases swapped, Dask could not
     """The system refused a task the memory that it asked for."""
 
 
-def run_task(function: Callable[..., T], spill: bool, *arguments: Any) -> T:
+def run_task(function: Callable[..., T], fan_in: int | None, *arguments: Any) -> T:
+    """`fan_in` is that of `Sized`, or None for a result that never leaves the task."""
     space = _space.get(None) or own_space()
     scratch.use(space)
     with _turn(arguments, space):
@@ -35,7 +36,7 @@ def run_task(function: Callable[..., T], spill: bool, *arguments: Any) -> T:
             result = function(*arguments)
             if space.is_short():  # Arrow keeps what this thread has freed
                 pa.default_memory_pool().release_unused()
-            return stored(result) if spill else result
+            return result if fan_in is None else stored(result, fan_in)
         except MemoryError as error:
             raise OutOfMemory(
                 f"A task ran out of memory ({str(error) or 'no size given'}), with a budget of "

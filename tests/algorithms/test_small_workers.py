@@ -6,6 +6,7 @@ from distributed import Client, LocalCluster
 
 import bsp_dask as bsp
 from benchmarks import graphs
+from bsp_dask.runtime import Each, barrier, each, exchange, gather
 
 
 @pytest.fixture(scope="module")
@@ -58,3 +59,15 @@ def test_an_undirected_graph_loads_and_its_triangles_are_counted(edges, tmp_path
         near = near[near != vertex]
         among = edges[edges.src.isin(near) & edges.dst.isin(near) & (edges.src != edges.dst)]
         assert counts[vertex] == (count_pairs(among) if len(among) else 0)
+
+
+@pytest.mark.usefixtures("_no_worker_is_lost")
+def test_state_and_messages_may_each_exceed_a_workers_memory():
+    """Dask refuses a task whose inputs, by their `sizeof`, add up to more than the limit."""
+    count, size = 64, 3_000_000  # 768 MB on each worker
+    held = each("make", lambda p: {p: np.full(size, p)}, Each(range(count)))
+    mail = exchange("mail", held, count)
+    (held, mail), lengths = barrier(held, mail, totals=held.view(len))
+    assert lengths == [1] * count
+    last = each("read", lambda own, got: [got[p][-1] for p in own], held, mail)
+    assert gather(last) == [[p] for p in range(count)]
