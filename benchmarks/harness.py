@@ -15,7 +15,7 @@ from benchmarks import graphs
 
 FOLDER = Path(__file__).parents[1] / "out" / "benchmarks"
 SHARED = Path(__file__).parents[2] / "shared" / "data"  # real graphs, which may be absent
-SLOW = 20
+SLOW = 20  # seconds
 
 GRAPHS = {
     "rmat-20": lambda: graphs.rmat(20),
