@@ -37,7 +37,8 @@ def is_mapped(array: np.ndarray | pa.Array | pa.ChunkedArray | pa.Table) -> bool
         return holds(array.__array_interface__["data"][0])
     if isinstance(array, pa.Array):
         return any(holds(buffer.address) for buffer in array.buffers() if buffer)
-    return all(map(is_mapped, array.columns if isinstance(array, pa.Table) else array.chunks))
+    parts = array.columns if isinstance(array, pa.Table) else array.chunks
+    return all(is_mapped(part) or not part.nbytes for part in parts) and array.nbytes > 0
 
 
 def empty(size: int, dtype: npt.DTypeLike) -> np.ndarray:

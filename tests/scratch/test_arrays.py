@@ -52,6 +52,14 @@ def test_arrays_of_any_type_keep_their_values(folder, numbers, lists, start, wit
     assert spilled[3]["a"].to_pylist() == lists + lists[start:]
 
 
+def test_a_table_is_in_a_file_even_if_some_of_it_has_no_bytes(folder):
+    numbers = pa.chunked_array([MEGABYTE[:0], MEGABYTE])
+    (table,) = scratch.spill([pa.table({"a": numbers, "b": pa.nulls(len(numbers))})])
+    assert scratch.is_mapped(table)
+    assert not scratch.is_mapped(table.append_column("c", numbers))
+    assert not scratch.is_mapped(table.select(["b"]))
+
+
 def test_a_file_lasts_as_long_as_any_view_of_it(folder):
     numbers, column = scratch.spill([MEGABYTE, pa.array(MEGABYTE + 1)])
     assert scratch.is_mapped(numbers[5:])

@@ -23,7 +23,8 @@ def address_by_row(state: State) -> tuple[State, bool]:
 
 
 def has_mail(state: State) -> bool:
-    return any(gather(state.mail.view(_count_messages)))
+    # A task for each partition, since all of a worker's mail may be too much input for one task.
+    return any(gather(each("count-mail", _count_messages, state.mail)))
 
 
 def _address(partition: PartitionState, packets: list[Packet]) -> PartitionState:
